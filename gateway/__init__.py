@@ -1,0 +1,1 @@
+"""Plangate: agents read Kubernetes freely, and change it only by plans that a person has approved."""

@@ -1,0 +1,1 @@
+"""Ask, obey, record: calls, plans, rehearsal, execution and undo."""

@@ -1,0 +1,48 @@
+"""The one error type that reaches users, and its codes."""
+
+from enum import StrEnum
+
+
+class Code(StrEnum):
+    INVALID_ARGUMENT = "INVALID_ARGUMENT"
+    NOT_FOUND = "NOT_FOUND"
+    FORBIDDEN = "FORBIDDEN"
+    POLICY_DENIED = "POLICY_DENIED"
+    POLICY_UNAVAILABLE = "POLICY_UNAVAILABLE"
+    APPROVAL_REQUIRED = "APPROVAL_REQUIRED"
+    DRY_RUN_FAILED = "DRY_RUN_FAILED"
+    PLAN_STATE = "PLAN_STATE"
+    TOKEN_INVALID = "TOKEN_INVALID"
+    DRIFTED = "DRIFTED"
+    DISRUPTION_BLOCKED = "DISRUPTION_BLOCKED"
+    TIMEOUT = "TIMEOUT"
+    TOO_LARGE = "TOO_LARGE"
+    CLUSTER_UNREACHABLE = "CLUSTER_UNREACHABLE"
+    METRICS_UNAVAILABLE = "METRICS_UNAVAILABLE"
+    PROM_NOT_FOUND = "PROM_NOT_FOUND"
+    PROM_UNREACHABLE = "PROM_UNREACHABLE"
+    PROM_QUERY_ERROR = "PROM_QUERY_ERROR"
+    PROM_AUTH_FAILED = "PROM_AUTH_FAILED"
+    PROM_TOO_LARGE = "PROM_TOO_LARGE"
+    PROM_SCOPE_TOO_LARGE = "PROM_SCOPE_TOO_LARGE"
+    STORE_UNAVAILABLE = "STORE_UNAVAILABLE"
+    WRITE_FAILED = "WRITE_FAILED"
+    INTERRUPTED = "INTERRUPTED"
+    INTERNAL = "INTERNAL"
+
+
+class Failure(Exception):
+    """A call failed. The message names the cause and the way forward."""
+
+    def __init__(self, code: Code, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+
+
+class SetupError(Exception):
+    """A command can't go on. The message names the cause and the way forward, and is printed without a traceback."""
+
+
+def invalid(message: str) -> Failure:
+    return Failure(Code.INVALID_ARGUMENT, message)

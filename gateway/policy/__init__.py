@@ -1,0 +1,1 @@
+"""OPA: the bundle, the supervised engine, and the questions that we ask it."""

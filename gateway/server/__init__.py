@@ -1,0 +1,1 @@
+"""MCP: the only importer of the SDK."""

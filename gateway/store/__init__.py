@@ -1,0 +1,1 @@
+"""What is kept: plans, the audit trail and accounts."""

@@ -1,0 +1,1 @@
+"""The cluster tools, one typed function each."""

@@ -1,0 +1,1 @@
+"""Tools that work out changes. None of them sends a write."""

@@ -1,0 +1,1 @@
+"""Pages for people: sessions, forms and templates."""
