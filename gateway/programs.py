@@ -1,0 +1,97 @@
+"""The outside programs that Plangate runs: pinned conda-forge builds, fetched once into the user's cache."""
+
+import asyncio
+import fcntl
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from gateway.model.errors import SetupError
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str
+    version: str
+    programs: tuple[str, ...]
+
+    @property
+    def prefix(self) -> Path:
+        return user_cache_path("plangate") / "programs" / f"{self.name}-{self.version}"
+
+
+PACKAGES = (
+    Package("opa", "1.17.0", ("opa",)),
+    Package("conftest", "0.68.0", ("conftest",)),
+    Package("regal", "0.39.0", ("regal",)),
+    Package("kubernetes-client", "1.34.3", ("kubectl",)),
+    Package("kubernetes-server", "1.34.3", ("kube-apiserver", "kube-controller-manager", "kube-scheduler")),
+    Package("etcd", "3.4.16", ("etcd",)),
+    Package("prometheus", "2.34.0", ("prometheus", "promtool")),
+    Package("postgresql", "18.6", ("postgres", "initdb", "pg_ctl")),
+    Package("kubernetes-helm", "4.2.0", ("helm",)),
+    Package("docker-compose", "5.5.1", ("docker-compose",)),
+    Package("nodejs", "22.22.3", ("node", "npm", "npx")),
+)
+_PACKAGE_OF = {name: package for package in PACKAGES for name in package.programs}
+
+
+def program(name: str) -> Path:
+    """The path of a program, fetched first if need be. Only `opa` is taken from PATH.
+
+    `npm` and `npx` look for `node` on PATH, so put their folder there to run them.
+    """
+    if name == "opa" and (found := shutil.which(name)):
+        return Path(found)
+    package = _PACKAGE_OF.get(name)
+    if package is None:
+        raise SetupError(f"There is no pinned build of {name!r}. Choose from: {', '.join(_PACKAGE_OF)}.")
+    path = package.prefix / "bin" / name
+    complete = package.prefix / ".complete"
+    if not (complete.exists() and path.exists()):
+        try:
+            _fetch(package, path, complete)
+        except Exception as error:  # rattler's errors share no base class
+            remedy = "put it on PATH" if name == "opa" else f"link it as {path} and create the empty file {complete}"
+            raise SetupError(
+                f"Could not fetch {package.name} {package.version} from conda-forge: {str(error).strip()}\n"
+                f"Check the network and try again, or install {name} {package.version} yourself and {remedy}."
+            ) from error
+    return path
+
+
+def _fetch(package: Package, path: Path, complete: Path) -> None:
+    # A conda prefix can't be renamed into place, since its files hold its path: a lock and a marker stand in.
+    package.prefix.parent.mkdir(parents=True, exist_ok=True)
+    with Path(f"{package.prefix}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if complete.exists() and path.exists():
+            return
+        print(f"Fetching {package.name} {package.version} from conda-forge into {package.prefix}", file=sys.stderr)
+        shutil.rmtree(package.prefix, ignore_errors=True)
+        with ThreadPoolExecutor(1) as thread:  # the caller's thread may be running a loop already
+            thread.submit(asyncio.run, _install(package)).result()
+        if not path.exists():
+            raise FileNotFoundError(f"its build for this platform has no {path.name}")
+        complete.touch()
+
+
+async def _install(package: Package) -> None:
+    import rattler
+
+    records = await rattler.solve(
+        ["conda-forge"], [f"{package.name} =={package.version}"], virtual_packages=rattler.VirtualPackage.detect()
+    )
+    await rattler.install(records, package.prefix, show_progress=False)
+
+
+if __name__ == "__main__":
+    try:
+        for wanted in sys.argv[1:] or _PACKAGE_OF:
+            print(program(wanted), flush=True)
+    except SetupError as error:
+        sys.exit(str(error))
