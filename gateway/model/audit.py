@@ -1,0 +1,69 @@
+"""An entry of the audit trail."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from enum import StrEnum
+
+from gateway.model.decision import Asked, Level
+
+
+class Event(StrEnum):
+    TOOL_CALL = "tool_call"
+    APPROVAL_GATE_BLOCKED = "approval_gate_blocked"
+    PLAN_CREATED = "plan_created"
+    STEP_ACCEPTED = "step_accepted"
+    STEP_REFUSED = "step_refused"
+    PLAN_FINALIZED = "plan_finalized"
+    APPROVAL_GIVEN = "approval_given"
+    PLAN_APPROVED = "plan_approved"
+    PLAN_REJECTED = "plan_rejected"
+    PLAN_CANCELED = "plan_canceled"
+    PLAN_EXPIRED = "plan_expired"
+    REVIEW_REFUSED = "review_refused"
+    PLAN_STARTED = "plan_started"
+    STOP_REQUESTED = "stop_requested"
+    STEP_EXECUTED = "step_executed"
+    PLAN_ENDED = "plan_ended"
+    SIGN_IN = "sign_in"
+    SIGN_OUT = "sign_out"
+    KEY_CREATED = "key_created"
+    KEY_REVOKED = "key_revoked"
+    USER_ADDED = "user_added"
+    USER_REMOVED = "user_removed"
+    PASSWORD_CHANGED = "password_changed"
+    POLICY_RELOADED = "policy_reloaded"
+    AUDIT_PRUNED = "audit_pruned"
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+@dataclass(slots=True, kw_only=True)
+class Entry:
+    """Nothing here may hold a masked value. `id` is 0 until the store has kept it."""
+
+    event: Event
+    success: bool = True
+    time: datetime = field(default_factory=now)
+    id: int = 0
+    agent: str = ""
+    owner: str = ""
+    """The agent's owner, or the plan's."""
+    person: str = ""
+    """Who acted, if a person did."""
+    tool: str = ""
+    action: str = ""
+    level: Level | None = None
+    plan_id: str = ""
+    step_id: int = 0
+    cluster: str = ""
+    namespace: str = ""
+    resource: str = ""
+    name: str = ""
+    error_code: str = ""
+    reasons: tuple[str, ...] = ()
+    revision: str = ""
+    request_id: str = ""
+    asked: tuple[Asked, ...] = ()
+    """Kept encrypted, and loaded only on request."""

@@ -1,0 +1,66 @@
+"""Kubernetes objects as plain JSON."""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import orjson
+
+Obj: TypeAlias = dict[str, Any]
+
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+CHANGE_CAUSE = "kubernetes.io/change-cause"
+
+
+def dig(value: Any, *keys: str | int) -> Any:
+    """The value at a path, or None where the path ends early."""
+    for key in keys:
+        try:
+            value = value[key]
+        except (KeyError, IndexError, TypeError):
+            return None
+    return value
+
+
+def clone(obj: Obj) -> Obj:
+    copy: Obj = orjson.loads(orjson.dumps(obj))
+    return copy
+
+
+def canonical(value: Any) -> bytes:
+    """The same bytes for the same JSON. Unlike `==`, this tells true from 1."""
+    return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+
+
+def tidy(obj: Obj) -> Obj:
+    """Drop, in place, what nobody is shown. The last-applied annotation can hold a Secret's data in clear."""
+    metadata = obj.get("metadata")
+    if isinstance(metadata, dict):
+        metadata.pop("managedFields", None)
+        drop_annotations(metadata, LAST_APPLIED)
+    return obj
+
+
+def drop_annotations(metadata: Obj, *names: str) -> None:
+    annotations = metadata.get("annotations")
+    if isinstance(annotations, dict):
+        for name in names:
+            annotations.pop(name, None)
+        if not annotations:
+            del metadata["annotations"]
+
+
+def controller_of(obj: Obj) -> Obj | None:
+    return next((owner for owner in dig(obj, "metadata", "ownerReferences") or () if owner.get("controller")), None)
+
+
+def strings(value: Any) -> Iterator[str]:
+    """Every string value, at any depth."""
+    pending = [value]
+    while pending:
+        match pending.pop():
+            case str() as text:
+                yield text
+            case dict() as mapping:
+                pending.extend(mapping.values())
+            case list() as items:
+                pending.extend(items)

@@ -1,0 +1,88 @@
+"""A plan and its steps. Their changes are kept apart, because most questions about a plan don't need them."""
+
+import hashlib
+from collections.abc import Iterable
+from datetime import datetime
+
+from gateway.model.change import Problem, Rehearsal, Status, Value
+from gateway.model.decision import Level, PlanStatus
+from gateway.model.objects import Obj, canonical
+from gateway.model.principal import Principal
+from gateway.model.target import Place
+
+MAX_STEPS = 100
+MAX_CHANGES = 5000
+
+
+class Reach(Value):
+    """Some change of a step has this level in this place."""
+
+    place: Place
+    level: Level
+
+
+class Step(Value):
+    id: int
+    tool: str
+    description: str
+    level: Level
+    reach: tuple[Reach, ...]
+    changes: int
+    needs: tuple[int, ...] = ()
+    """The steps that it can't run without."""
+    wait_seconds: int = 0
+    repeat: Obj | None = None
+    """The arguments with which its tool is asked again at execution, until it finds no more to do."""
+    warnings: tuple[str, ...] = ()
+    status: Status = Status.PENDING
+    error: Problem | None = None
+
+
+class Approval(Value):
+    person: Principal
+    time: datetime
+
+
+class Plan(Value):
+    id: str
+    description: str
+    proposer: Principal
+    created_at: datetime
+    status: PlanStatus = PlanStatus.CREATED
+    since: datetime
+    """When it entered its status."""
+    expires_at: datetime | None = None
+    level: Level | None = None
+    steps: tuple[Step, ...] = ()
+    approvals: tuple[Approval, ...] = ()
+    approved_at: datetime | None = None
+    approved_digest: str = ""
+    """The digest of the steps that the first approval included."""
+    direct: bool = False
+    """It stands for a direct call of a write tool."""
+    undo_of: str = ""
+    reason: str = ""
+    """Why it was rejected, canceled or stopped."""
+    stop_requested: bool = False
+    version: int = 0
+    """The store's count of saves, by which it refuses a stale one."""
+
+    @property
+    def included(self) -> tuple[Step, ...]:
+        return tuple(step for step in self.steps if step.status is not Status.SKIPPED)
+
+    @property
+    def places(self) -> set[Place]:
+        return {reach.place for step in self.steps for reach in step.reach}
+
+
+def digest(steps: Iterable[Step], rehearsals: Iterable[Rehearsal]) -> str:
+    """A hash of all that these steps will do, and of all that the approver is shown of it."""
+    hashed, ids = hashlib.sha256(), set()
+    for step in steps:
+        ids.add(step.id)
+        hashed.update(canonical(step.model_dump(mode="json", exclude={"status", "error"})))
+    for rehearsal in rehearsals:
+        if rehearsal.ref[0] in ids and not rehearsal.late:
+            hashed.update(rehearsal.model_dump_json().encode())
+    return hashed.hexdigest()

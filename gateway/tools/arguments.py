@@ -1,0 +1,35 @@
+"""The types of the arguments that several tools share. A type's description is what the agent reads about it."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from gateway.model.target import segment
+
+
+def any_case(*choices: str) -> BeforeValidator:
+    """Lets a Literal take its choices in any case."""
+    spelling = {choice.lower(): choice for choice in choices}
+    return BeforeValidator(lambda value: spelling.get(value.lower(), value) if isinstance(value, str) else value)
+
+
+def _not_a_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+Whole = Annotated[int, BeforeValidator(_not_a_boolean)]
+Count = Annotated[Whole, Field(ge=0, le=2**31 - 1)]
+
+Name = Annotated[str, AfterValidator(segment)]
+Namespace = Annotated[str, AfterValidator(lambda value: segment(value, "namespace"))]
+ApiGroup = Annotated[str, Field(description='"" for the core group, else such as "apps"', max_length=300)]
+ResourceName = Annotated[str, Field(description="Plural, singular, kind or short name", max_length=300)]
+WorkloadKind = Annotated[
+    Literal["Deployment", "StatefulSet", "DaemonSet"], any_case("Deployment", "StatefulSet", "DaemonSet")
+]
+LabelSelector = Annotated[str, Field(description="Such as app=web,tier!=db", max_length=10_000)]
+FieldSelector = Annotated[str, Field(description="Such as status.phase=Running", max_length=10_000)]
+Limit = Annotated[Whole, Field(ge=1, le=2000)]
+Continue = Annotated[str, Field(description="From the previous page", max_length=10_000)]
