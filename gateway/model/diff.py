@@ -86,7 +86,8 @@ def _edits(path: Path, before: Any, after: Any) -> Iterator[Edit]:
     if same(before, after):
         return
     is_open = bool(path) and path[-1] in _OPEN_MAPS
-    old_map, new_map = ({} if side is ABSENT and is_open else side for side in (before, after))
+    old_map = {} if before is ABSENT and is_open else before
+    new_map = {} if after is ABSENT and is_open else after
     if isinstance(old_map, dict) and isinstance(new_map, dict):
         for key in old_map | new_map:
             yield from _edits((*path, key), old_map.get(key, ABSENT), new_map.get(key, ABSENT))
