@@ -31,7 +31,7 @@ PACKAGES = (
     Package("kubernetes-client", "1.34.3", ("kubectl",)),
     Package("kubernetes-server", "1.34.3", ("kube-apiserver", "kube-controller-manager", "kube-scheduler")),
     Package("etcd", "3.4.16", ("etcd",)),
-    Package("prometheus", "2.34.0", ("prometheus", "promtool")),
+    Package("prometheus", "2.34.0", ("prometheus",)),
     Package("postgresql", "18.6", ("postgres", "initdb", "pg_ctl")),
     Package("kubernetes-helm", "4.2.0", ("helm",)),
     Package("docker-compose", "5.5.1", ("docker-compose",)),

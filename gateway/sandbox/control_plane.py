@@ -55,7 +55,11 @@ def flags(layout: Layout) -> dict[str, list[str]]:
     """Each program's flags, by its name."""
     ca, certificate, key = layout / "ca.crt", layout / "system.crt", layout / "system.key"
     etcd, peer = f"https://127.0.0.1:{layout.etcd_port}", f"https://127.0.0.1:{layout.etcd_peer_port}"
-    audit = [f"--audit-policy-file={layout / 'audit-policy.json'}", f"--audit-log-path={layout / 'audit.log'}"]
+    audit = [
+        f"--audit-policy-file={layout / 'audit-policy.json'}",
+        f"--audit-log-path={layout / 'audit.log'}",
+        "--audit-log-maxsize=10000",
+    ]
     controller = [
         f"--kubeconfig={layout / 'system.kubeconfig'}",
         "--leader-elect=false",

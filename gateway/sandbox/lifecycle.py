@@ -1,6 +1,7 @@
 """Starting and stopping a sandbox."""
 
 import asyncio
+import os
 import secrets
 import shutil
 import sys
@@ -80,10 +81,10 @@ class Sandbox:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
 
-    def audit_entries(self) -> list[Json]:
+    def audit_entries(self, containing: str = "") -> list[Json]:
         """The API server's record of all requests but the sandbox's own. An entry can trail its response."""
         whole_lines = self.audit_log.read_bytes().split(b"\n")[:-1]
-        return [orjson.loads(line) for line in whole_lines]
+        return [orjson.loads(line) for line in whole_lines if containing.encode() in line]
 
     async def _boot(self) -> None:
         await self._spawn("etcd", "nodes")
@@ -104,8 +105,11 @@ class Sandbox:
         return await self.api.discovers("metrics.k8s.io")
 
     async def _spawn(self, *names: str) -> None:
+        # A proxy on loopback would be a way for the API server to reach other hosts.
+        env = {key: value for key, value in os.environ.items() if not key.lower().endswith("_proxy")}
         for name in names:
-            self._processes[name] = await children.spawn(*self._commands[name], log=self._layout / f"{name}.log")
+            log = self._layout / f"{name}.log"
+            self._processes[name] = await children.spawn(*self._commands[name], log=log, env=env)
 
     async def _wait(self, what: str, check: Callable[[], Awaitable[object]]) -> None:
         async def alive_and_checked() -> object:

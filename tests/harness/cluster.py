@@ -15,7 +15,7 @@ IMAGE = "registry.example/app:1.0.0"
 
 
 async def eventually(check, timeout=60):
-    """Call `check`, sync or async, until it returns something true, and return that. A failed assert counts as false."""
+    """Call `check`, sync or async, until it returns something true, and return that. A failed assert is false."""
     deadline, pause = time.monotonic() + timeout, 0.02
     while True:
         try:

@@ -67,7 +67,8 @@ class Kubelet:
             return True
         if "deletionTimestamp" in metadata:
             return not metadata.get("deletionGracePeriodSeconds")
-        return pod["status"]["phase"] in ("Succeeded", "Failed") or self._reported.get(metadata["uid"]) == _inputs(pod)
+        ended = pod["status"].get("phase") in ("Succeeded", "Failed")
+        return ended or self._reported.get(metadata["uid"]) == _inputs(pod)
 
     async def _work(self) -> None:
         while True:
