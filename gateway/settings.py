@@ -1,0 +1,216 @@
+"""The gateway's settings: a flag, else a PLANGATE_* variable, else a key of the config file."""
+
+import re
+from collections.abc import Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
+
+import orjson
+from platformdirs import user_data_path
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
+
+from gateway.model.errors import Failure, SetupError
+
+_FILES = ("state", "policies", "secret_key_file", "kubeconfig", "token_file", "ca_file")
+_MAX_CONFIG_BYTES = 1 << 20
+
+
+def _listed(separator: str) -> BeforeValidator:
+    def split(value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        text = value.strip()
+        if not text.startswith("["):
+            return [item for item in re.split(separator, text.strip(",")) if item]
+        try:
+            return orjson.loads(text)
+        except orjson.JSONDecodeError:
+            raise ValueError('write a list as a,b or as ["a", "b"]') from None
+
+    return BeforeValidator(split)
+
+
+def _http_url(value: str) -> str:
+    value = value.strip()
+    try:
+        url = urlsplit(value)
+        valid = url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise ValueError("it must be a URL such as https://example.com or http://localhost:8080")
+    return value
+
+
+def _base_url(value: str) -> str:
+    return _http_url(value).rstrip("/") if value else value
+
+
+def _trimmed(value: SecretStr) -> SecretStr:
+    # A variable that is filled from a file tends to end in a newline.
+    return SecretStr(value.get_secret_value().strip())
+
+
+HomePath = Annotated[Path, AfterValidator(Path.expanduser)]
+BaseUrl = Annotated[str, AfterValidator(_base_url)]
+Secret = Annotated[SecretStr, AfterValidator(_trimmed)]
+Names = Annotated[list[str], NoDecode, _listed(r"[,\s]+")]
+# A notification URL may hold commas of its own, so a comma only separates where a scheme follows.
+Urls = Annotated[list[Secret], NoDecode, _listed(r"[,\s]*\s[,\s]*|,+(?=[A-Za-z][A-Za-z0-9+]*://)")]
+
+
+class PrometheusSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
+
+    url: Annotated[str, AfterValidator(_http_url), AfterValidator(_base_url)] = Field(repr=False)
+    headers: dict[str, Secret] = {}
+    username: str | None = None
+    password: SecretStr | None = None
+    token_file: HomePath | None = None
+    ca_file: HomePath | None = None
+
+
+class _Variables(EnvSettingsSource):
+    def __call__(self) -> dict[str, Any]:
+        values = super().__call__()
+        # Kubernetes gives every pod beside a Service named plangate PLANGATE_PORT=tcp://ADDRESS:PORT.
+        if str(values.get("port")).startswith("tcp://"):
+            del values["port"]
+        return values
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="PLANGATE_", env_ignore_empty=True, extra="forbid", hide_input_in_errors=True
+    )
+
+    state: HomePath = Field(default_factory=lambda: user_data_path("plangate"))
+    host: str = Field(default="127.0.0.1", min_length=1)
+    port: int = Field(default=8765, ge=1, le=65535)
+    public_url: BaseUrl = ""
+    kubeconfig: str | None = None
+    context: Names = []
+    policies: HomePath | None = None
+    opa_url: BaseUrl | None = None
+    opa_token: Secret | None = None
+    database_url: Secret | None = None
+    secret_key_file: HomePath | None = None
+    notify: Urls = []
+    oidc_issuer: Annotated[str, AfterValidator(_http_url)] | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: Secret | None = None
+    oidc_groups_claim: str = "groups"
+    prometheus_url: BaseUrl | None = Field(default=None, repr=False)
+    prometheus: dict[str, PrometheusSettings] = {}
+    rate_limit: int = Field(default=1200, ge=0)
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return init_settings, _Variables(settings_cls)
+
+    @model_validator(mode="after")
+    def _derive_public_url(self) -> Self:
+        if not self.public_url:
+            host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+            self.public_url = f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
+        return self
+
+    def prometheus_for(self, cluster_id: str) -> PrometheusSettings | None:
+        if cluster_id in self.prometheus:
+            return self.prometheus[cluster_id]
+        return PrometheusSettings(url=self.prometheus_url) if self.prometheus_url else None
+
+
+def load_settings(flags: Mapping[str, Any], config: Path | None = None) -> Settings:
+    """`flags` holds only those that were given. No error quotes a value, since any may be a secret."""
+    in_file = _read_config(config.expanduser()) if config else {}
+    try:
+        variables = _Variables(Settings)()
+    except ValueError:
+        raise SetupError(
+            "PLANGATE_PROMETHEUS must be a JSON object. It is easier to set in the --config file."
+        ) from None
+    try:
+        return Settings(**{**in_file, **variables, **flags})
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors(include_input=False):
+            name, *below = map(str, problem["loc"] or ("settings",))
+            if name in flags:
+                source = f"--{name.replace('_', '-')}"
+            elif name in variables:
+                source = f"PLANGATE_{name.upper()}"
+            else:
+                source = f"{config}: {name}"
+            advice = " (put it in quotes)" if problem["type"] == "string_type" else ""
+            problems.append(f"{'.'.join([source, *below])}: {problem['msg'].removeprefix('Value error, ')}{advice}.")
+        raise SetupError("\n".join(problems)) from None
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    from gateway.model.yaml_reader import read_documents
+
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(_MAX_CONFIG_BYTES + 1)
+        if len(text) > _MAX_CONFIG_BYTES:
+            raise SetupError(f"{path} is over 1 MB, too large for a config file.")
+        documents = [document for document in read_documents(text) if document is not None]
+    except OSError as error:
+        raise SetupError(f"Can't read the config file {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise SetupError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except Failure as failure:
+        raise SetupError(f"{path}: {failure.message}") from None
+    if len(documents) > 1:
+        raise SetupError(f"{path} holds {len(documents)} YAML documents. Put all settings in one.")
+    values = _fields(documents[0] if documents else {}, Settings, str(path), path.parent)
+    if isinstance(clusters := values.get("prometheus"), dict):
+        values["prometheus"] = {
+            cluster: _fields(entry, PrometheusSettings, f"{path}: prometheus.{cluster}", path.parent)
+            for cluster, entry in clusters.items()
+        }
+    return values
+
+
+def _fields(mapping: Any, model: type[BaseModel], where: str, folder: Path) -> dict[str, Any]:
+    """A mapping from the file, under the model's field names and with its paths relative to the file."""
+    names = {name.replace("_", ""): name for name in model.model_fields}
+    if not isinstance(mapping, dict):
+        raise SetupError(f"{where} must hold `key: value` lines. The keys are: {', '.join(names.values())}.")
+    values: dict[str, Any] = {}
+    for key, value in mapping.items():
+        plain = re.sub("[-_]", "", key).lower()
+        if plain not in names:
+            nearest = names[get_close_matches(plain, names, n=1, cutoff=0)[0]].replace("_", "-")
+            # With no space after its colon, a value becomes part of the key.
+            shown = re.split("[:=]", key)[0][:40]
+            raise SetupError(f"{where}: unknown setting {shown!r}. Did you mean {nearest!r}?")
+        name = names[plain]
+        if name in values:
+            raise SetupError(f"{where} sets {key!r} twice, in two spellings. Remove one.")
+        values[name] = str(folder / Path(value).expanduser()) if name in _FILES and _is_text(value) else value
+    return {name: value for name, value in values.items() if value not in (None, "")}
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) and value != ""
