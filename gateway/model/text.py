@@ -1,0 +1,19 @@
+"""Other people's text, made safe to show."""
+
+import unicodedata
+
+# Printable by Unicode's categories, yet drawn as nothing or as a blank: fillers and the grapheme joiner.
+_BLANK = frozenset("\u034f\u115f\u1160\u17b4\u17b5\u2800\u3164\uffa0")
+
+
+def visible(text: str, *, one_line: bool = False) -> str:
+    """Control, escape, bidirectional and zero-width characters as their escapes, such as `\\x1b` or `\\u202e`."""
+    if text.isascii() and text.isprintable():
+        return text
+    kept = "" if one_line else "\n\t"
+    escapes = {ord(char): ascii(char)[1:-1] for char in set(text) if char not in kept and _is_hidden(char)}
+    return text.translate(escapes) if escapes else text
+
+
+def _is_hidden(char: str) -> bool:
+    return char in _BLANK or not (char.isprintable() or unicodedata.category(char) == "Zs")
