@@ -33,3 +33,8 @@ LabelSelector = Annotated[str, Field(description="Such as app=web,tier!=db", max
 FieldSelector = Annotated[str, Field(description="Such as status.phase=Running", max_length=10_000)]
 Limit = Annotated[Whole, Field(ge=1, le=2000)]
 Continue = Annotated[str, Field(description="From the previous page", max_length=10_000)]
+Fields = Annotated[
+    list[Annotated[str, Field(max_length=1000)]],
+    Field(description='Only these paths, such as spec.containers[*].image or data["a.b"]', max_length=50),
+]
+Offset = Annotated[Whole, Field(ge=0, description="Reads a cut result in parts, from 0")]

@@ -1,0 +1,252 @@
+"""One caller's view of one cluster: it keeps to the caller's area, and masks what it returns."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from http import HTTPStatus
+from typing import TypeVar
+
+import orjson
+
+from gateway.kube import tables
+from gateway.kube.clusters import Cluster
+from gateway.kube.errors import Refused
+from gateway.kube.lists import AS_METADATA, AS_OBJECTS, AS_TABLE, Chunk, Row, Selectors, Span, parameters
+from gateway.kube.nearest import not_found
+from gateway.kube.together import together
+from gateway.model.decision import Area, Scope
+from gateway.model.errors import Code, Failure
+from gateway.model.masks import Masks
+from gateway.model.objects import Obj, tidy
+from gateway.model.principal import Identity
+from gateway.model.resources import NAMESPACES, WORKLOADS
+from gateway.model.target import Resource, Target, segment
+
+T = TypeVar("T")
+
+_CHUNK = 500
+_RESTARTS = 3
+_MAX_LOG_BYTES = 32 * 2**20
+_NAMESPACE_NAME = re.compile(r"[a-z0-9-]{1,63}")
+_REVIEWS = Resource("authorization.k8s.io", "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview", False)
+
+
+class Reader:
+    """Without `masks`, objects come whole: that is for write tools, which would otherwise write the mask."""
+
+    def __init__(
+        self, cluster: Cluster, identity: Identity | None, area: Area, scope: Scope, masks: Masks | None
+    ) -> None:
+        self.id = cluster.id
+        self.default_namespace = cluster.default_namespace
+        self.prometheus = cluster.prometheus
+        self.identity, self.area, self.scope = identity, area, scope
+        self._cluster, self._masks = cluster, masks
+
+    async def resource(self, group: str, name: str) -> Resource:
+        return await self._cluster.discovery.resource(group, name, identity=self.identity)
+
+    async def resource_for(self, api_version: str, kind: str) -> Resource:
+        return await self._cluster.discovery.for_kind(api_version, kind, identity=self.identity)
+
+    async def namespaced_resources(self) -> list[Resource]:
+        return await self._cluster.discovery.namespaced(identity=self.identity)
+
+    def target(self, resource: Resource, namespace: str | None, name: str) -> Target:
+        target = Target.of(self.id, resource, namespace, name)
+        self._keep_inside(resource, target.place.namespace)
+        return target
+
+    async def find(self, target: Target) -> Obj | None:
+        self._keep_inside(target.resource, target.place.namespace)
+        try:
+            return self._shown(await self._json(target.path), target.resource)
+        except Refused as refusal:
+            if refusal.status == HTTPStatus.NOT_FOUND:
+                return None
+            raise
+
+    async def get(self, target: Target) -> Obj:
+        found = await self.find(target)
+        if found is None:
+            raise await not_found(self, target)
+        return found
+
+    async def workload(self, kind: str, namespace: str, name: str) -> Obj:
+        return await self.get(self.target(WORKLOADS[kind], namespace, name))
+
+    async def homes(self, resource: Resource, namespace: str | None) -> list[str | None]:
+        """The namespaces to list one by one, or [None] where one request lists all that is asked for.
+
+        Filtering a cluster-wide list would need cluster-wide RBAC, and its continue tokens name others' objects.
+        """
+        if not resource.namespaced:
+            return [None]
+        if namespace is not None or "*" in self.area.namespaces:
+            return [namespace]
+        if self._only_names():
+            return [*self._granted_by_name()]
+        return [obj["metadata"]["name"] for obj in await self.objects(NAMESPACES, None, metadata_only=True)]
+
+    async def objects(
+        self,
+        resource: Resource,
+        namespace: str | None,
+        *,
+        label_selector: str | None = None,
+        field_selector: str | None = None,
+        metadata_only: bool = False,
+        at_most: int | None = None,
+    ) -> list[Obj]:
+        selectors = Selectors(label_selector, field_selector)
+        found = await together(
+            partial(self.collect, resource, home, selectors, _whole, metadata_only=metadata_only, at_most=at_most)
+            for home in await self.homes(resource, namespace)
+        )
+        return [obj for objects in found for obj in objects][:at_most]
+
+    async def collect(
+        self,
+        resource: Resource,
+        home: str | None,
+        selectors: Selectors,
+        keep: Callable[[Obj], T],
+        *,
+        metadata_only: bool = False,
+        at_most: int | None = None,
+    ) -> list[T]:
+        """What `keep` makes of each object in one of the `homes`, holding no more than a chunk of them at once."""
+        kept: list[T] = []
+        span, restarts = Span(min(at_most or _CHUNK, _CHUNK)), 0
+        while True:
+            try:
+                chunk = await self.chunk(resource, home, selectors, span, metadata_only=metadata_only)
+            except Refused as refusal:
+                if refusal.status != HTTPStatus.GONE or restarts == _RESTARTS:
+                    raise
+                kept, span, restarts = [], replace(span, token=""), restarts + 1
+                continue
+            kept += map(keep, chunk.items)
+            if not chunk.token or (at_most is not None and len(kept) >= at_most):
+                return kept[:at_most]
+            span = replace(span, token=chunk.token)
+
+    async def chunk(
+        self, resource: Resource, home: str | None, selectors: Selectors, span: Span, *, metadata_only: bool = False
+    ) -> Chunk[Obj]:
+        answer = await self._list(resource, home, selectors, span, AS_METADATA if metadata_only else AS_OBJECTS)
+        identity = {"apiVersion": resource.api_version, "kind": resource.kind}
+        return Chunk.of(answer, [self._shown(obj | identity, resource) for obj in answer["items"] or ()])
+
+    async def table(
+        self, resource: Resource, home: str | None, selectors: Selectors, span: Span, *, with_namespace: bool = False
+    ) -> Chunk[Row]:
+        """The rows that kubectl would print, its wide columns included."""
+        masks = self._masks_in(home)
+        if masks and not tables.may_show_masked(resource, masks):
+            masks = None
+        include = "Object" if masks else "Metadata" if with_namespace else "None"
+        table = tables.as_table(await self._list(resource, home, selectors, span, AS_TABLE, includeObject=include))
+        for row in table["rows"] or () if masks else ():
+            if row_masks := self._masks_in(_home_of(row["object"], resource)):
+                tables.mask_row(row, resource, row_masks)
+        return tables.cells(table, with_namespace=with_namespace)
+
+    async def log(self, pod: Target, options: Mapping[str, str]) -> str:
+        self._keep_inside(pod.resource, pod.namespace)
+        answer = await self._cluster.connection.request(
+            "GET", f"{pod.path}/log", identity=self.identity, params=options, accept="*/*", max_bytes=_MAX_LOG_BYTES
+        )
+        return answer.body.decode(errors="replace")
+
+    async def review(self, attributes: Mapping[str, str]) -> Obj:
+        """What the cluster's own authorization says of a request by this caller. Asking stores nothing."""
+        review = {"apiVersion": _REVIEWS.api_version, "kind": _REVIEWS.kind, "spec": {"resourceAttributes": attributes}}
+        answer = await self._cluster.connection.request(
+            "POST", _REVIEWS.path(), identity=self.identity, body=orjson.dumps(review)
+        )
+        status: Obj = answer.json()["status"]
+        return status
+
+    async def _json(self, path: str, params: Mapping[str, str] | None = None, accept: str = AS_OBJECTS) -> Obj:
+        answer = await self._cluster.connection.request(
+            "GET", path, identity=self.identity, params=params, accept=accept
+        )
+        parsed: Obj = answer.json()
+        return parsed
+
+    async def _list(
+        self, resource: Resource, home: str | None, selectors: Selectors, span: Span, accept: str, **options: str
+    ) -> Obj:
+        if masks := self._masks_in(home):
+            tables.refuse_guessing(resource, selectors, masks)
+        everywhere = "*" in self.area.namespaces
+        if resource.type == NAMESPACES.type:
+            if not everywhere:
+                return await self._own_namespaces(parameters(selectors, None) | options, accept, selectors)
+        elif not resource.namespaced:
+            self._keep_inside(resource, "")
+        elif home is not None:
+            self._keep_inside(resource, segment(home, "namespace"))
+        elif not everywhere:
+            raise Failure(Code.POLICY_DENIED, "Your grants don't cover every namespace: pass `namespace`.")
+        return await self._json(resource.path(home), parameters(selectors, span) | options, accept)
+
+    async def _own_namespaces(self, params: Mapping[str, str], accept: str, selectors: Selectors) -> Obj:
+        """All in one answer, since a continue token would name someone else's namespace."""
+        try:
+            answer = await self._json(NAMESPACES.path(), params, accept)
+        except Refused as refusal:
+            names = self._granted_by_name()
+            if refusal.status != HTTPStatus.FORBIDDEN or selectors != Selectors() or not self._only_names():
+                raise
+            found = await together(partial(self._granted_namespace, name) for name in names)
+            return {"items": [obj for obj in found if obj]}
+        if "columnDefinitions" in answer:
+            rows = [row for row in answer["rows"] or () if self.area.covers(row["cells"][0])]
+            return {"columnDefinitions": answer["columnDefinitions"], "rows": rows}
+        return {"items": [obj for obj in answer["items"] or () if self.area.covers(obj["metadata"]["name"])]}
+
+    async def _granted_namespace(self, name: str) -> Obj | None:
+        try:
+            return await self._json(NAMESPACES.path(name=name))
+        except Refused as refusal:
+            if refusal.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN):
+                raise
+            # A Role can open what is in a namespace without opening the Namespace itself.
+            return {"metadata": {"name": name}} if refusal.status == HTTPStatus.FORBIDDEN else None
+
+    def _granted_by_name(self) -> list[str]:
+        return sorted(filter(_NAMESPACE_NAME.fullmatch, set(self.area.namespaces)))
+
+    def _only_names(self) -> bool:
+        return not any("*" in glob or "?" in glob for glob in self.area.namespaces)
+
+    def _keep_inside(self, resource: Resource, home: str) -> None:
+        if not self.area.covers(home):
+            what = f"the namespace {home!r}" if home else f"{resource.kind} objects, which are cluster-wide"
+            yours = ", ".join(self.area.namespaces[:20]) or "none"
+            raise Failure(
+                Code.POLICY_DENIED, f"Your grants on {self.id!r} don't cover {what}. Your namespaces: {yours}."
+            )
+
+    def _masks_in(self, home: str | None) -> Masks | None:
+        """For None, those that hold anywhere in the cluster."""
+        reveal = self.scope.reveal
+        return None if (reveal.whole if home is None else reveal.covers(home)) else self._masks
+
+    def _shown(self, obj: Obj, resource: Resource) -> Obj:
+        if self._masks is None:
+            return obj
+        masks = self._masks_in(_home_of(obj, resource))
+        return masks.hide(obj, resource.type) if masks else tidy(obj)
+
+
+def _home_of(obj: Obj, resource: Resource) -> str:
+    metadata = obj.get("metadata") or {}
+    return resource.home(metadata.get("namespace", ""), metadata.get("name", ""))
+
+
+def _whole(obj: Obj) -> Obj:
+    return obj

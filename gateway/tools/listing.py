@@ -1,0 +1,50 @@
+"""A page of any kind: with kubectl's columns, or with the fields that the agent names."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from gateway.kube.lists import Chunk, Row, Selectors, Span
+from gateway.kube.nearest import require_namespace
+from gateway.kube.reader import Reader
+from gateway.model.fields import FieldPath
+from gateway.model.objects import Obj
+from gateway.model.target import Resource
+from gateway.tools.paging import page, without_blank_columns
+
+_WHOLE_OBJECTS = 500
+
+
+async def list_kind(
+    cluster: Reader,
+    resource: Resource,
+    namespace: str | None,
+    selectors: Selectors,
+    limit: int | None,
+    continue_: str | None,
+    fields: Sequence[str] | None = None,
+) -> Obj:
+    namespace = namespace if resource.namespaced else None
+    with_namespace = resource.namespaced and namespace is None
+    paths = [FieldPath.parse(text) for text in fields or ()]
+
+    async def table(home: str | None, span: Span) -> Chunk[Row]:
+        chunk = await cluster.table(resource, home, selectors, span, with_namespace=with_namespace and not home)
+        if with_namespace and home:
+            return replace(chunk, columns=("Namespace", *chunk.columns), items=[[home, *row] for row in chunk.items])
+        return chunk
+
+    async def picked(home: str | None, span: Span) -> Chunk[Row]:
+        keys = ("namespace", "name") if with_namespace else ("name",)
+        span = replace(span, size=min(span.size, _WHOLE_OBJECTS))
+        metadata_only = all(path.steps[0] == "metadata" for path in paths)
+        chunk = await cluster.chunk(resource, home, selectors, span, metadata_only=metadata_only)
+        rows = [[*(obj["metadata"][key] for key in keys), *(path.read(obj) for path in paths)] for obj in chunk.items]
+        return Chunk(rows, chunk.token, chunk.version, (*map(str.title, keys), *(path.text for path in paths)))
+
+    homes = await cluster.homes(resource, namespace)
+    sources = {home if with_namespace and home else "": partial(picked if paths else table, home) for home in homes}
+    result = await page(sources, (cluster.id, resource.type, namespace, selectors), limit, continue_)
+    if not result["rows"]:
+        await require_namespace(cluster, namespace)
+    return result if paths else without_blank_columns(result)

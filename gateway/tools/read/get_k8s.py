@@ -1,0 +1,19 @@
+from gateway.kube.reader import Reader
+from gateway.tools.arguments import ApiGroup, Fields, Name, Namespace, Offset, ResourceName
+from gateway.tools.registry import Result, read_tool
+from gateway.tools.showing import show
+
+
+@read_tool
+async def get_k8s(
+    cluster: Reader,
+    api_group: ApiGroup,
+    resource: ResourceName,
+    name: Name,
+    namespace: Namespace | None = None,
+    fields: Fields | None = None,
+    offset: Offset | None = None,
+) -> Result:
+    """One object of any kind, as JSON. Secret values read <redacted>."""
+    kind = await cluster.resource(api_group, resource)
+    return show(await cluster.get(cluster.target(kind, namespace, name)), fields, offset)

@@ -1,0 +1,25 @@
+from gateway.kube.lists import Selectors
+from gateway.kube.reader import Reader
+from gateway.tools.arguments import ApiGroup, Continue, FieldSelector, LabelSelector, Limit, Namespace, ResourceName
+from gateway.tools.listing import list_kind
+from gateway.tools.registry import Result, read_tool
+
+
+@read_tool
+async def list_custom_resources(
+    cluster: Reader,
+    api_group: ApiGroup,
+    resource: ResourceName,
+    namespaced: bool,
+    namespace: Namespace | None = None,
+    label_selector: LabelSelector | None = None,
+    field_selector: FieldSelector | None = None,
+    limit: Limit | None = None,
+    continue_: Continue | None = None,
+) -> Result:
+    """A CRD's instances, with its printer columns."""
+    kind = await cluster.resource(api_group, resource)
+    result = await list_kind(cluster, kind, namespace, Selectors(label_selector, field_selector), limit, continue_)
+    if namespaced != kind.namespaced:
+        result["note"] = f"{kind.kind} is {'namespaced' if kind.namespaced else 'cluster-wide'}, and was listed so."
+    return result

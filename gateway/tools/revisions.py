@@ -1,0 +1,59 @@
+"""A workload's history, which lives in its ReplicaSets or ControllerRevisions."""
+
+from dataclasses import dataclass
+
+from gateway.kube.reader import Reader
+from gateway.model.objects import CHANGE_CAUSE, Obj, canonical, clone, controller_of, dig
+from gateway.model.resources import CONTROLLER_REVISIONS, REPLICA_SETS
+from gateway.model.selectors import selector_text
+
+_NUMBER = "deployment.kubernetes.io/revision"
+_HASH_LABELS = ("pod-template-hash", "controller-revision-hash")
+
+
+@dataclass(frozen=True, slots=True)
+class Revision:
+    number: int
+    template: Obj
+    cause: str
+    source: Obj
+    current: bool
+    """Whether it is the newest with the workload's template. None is, until the controller has seen a change."""
+
+
+async def revisions(cluster: Reader, workload: Obj) -> list[Revision]:
+    """Oldest first."""
+    metadata = workload["metadata"]
+    resource = REPLICA_SETS if workload["kind"] == "Deployment" else CONTROLLER_REVISIONS
+    selector = selector_text(workload["spec"]["selector"])
+    found = await cluster.objects(resource, metadata["namespace"], label_selector=selector)
+    sources = sorted((obj for obj in found if dig(controller_of(obj), "uid") == metadata.get("uid", "")), key=_number)
+    templates = [_template(dig(source, "data") or source) for source in sources]
+    wanted = canonical(_template(workload))
+    current = max((index for index, template in enumerate(templates) if canonical(template) == wanted), default=-1)
+    return [
+        Revision(
+            _number(source),
+            template,
+            dig(source, "metadata", "annotations", CHANGE_CAUSE) or "",
+            source,
+            index == current,
+        )
+        for index, (source, template) in enumerate(zip(sources, templates, strict=True))
+    ]
+
+
+def _number(source: Obj) -> int:
+    number = str(source.get("revision") or dig(source, "metadata", "annotations", _NUMBER))
+    return int(number) if number.isdecimal() else 0
+
+
+def _template(holder: Obj) -> Obj:
+    template = clone(dig(holder, "spec", "template") or {})
+    template.pop("$patch", None)
+    metadata = template.get("metadata") or {}
+    # API servers before 1.34 wrote a null here, which stays in the ControllerRevisions of that time.
+    metadata.pop("creationTimestamp", None)
+    for label in _HASH_LABELS:
+        (metadata.get("labels") or {}).pop(label, None)
+    return template

@@ -1,0 +1,25 @@
+"""One object as a result: whole, only some fields, abridged if it is too large, or in parts."""
+
+from collections.abc import Sequence
+
+import orjson
+
+from gateway.model.fields import FieldPath
+from gateway.model.objects import Obj
+from gateway.tools.results import MAX_BYTES, ROOM, abridge, clip_quoted, rest_from, size
+
+HOW_TO_GET_THE_REST = (
+    f"Over {MAX_BYTES:,} bytes, so the largest values are cut. "
+    "Ask get_k8s for some `fields`, or read it all in parts from `offset` 0."
+)
+
+
+def show(obj: Obj, fields: Sequence[str] | None, offset: int | None) -> Obj:
+    shown = {text: FieldPath.parse(text).read(obj) for text in fields} if fields else obj
+    if offset is not None:
+        rest = rest_from(orjson.dumps(shown).decode(), offset)
+        part = clip_quoted(rest, ROOM)
+        # Parts belong together only while the resourceVersion stays the same.
+        following = {"nextOffset": offset + len(part)} if len(part) < len(rest) else {}
+        return {"resourceVersion": obj["metadata"].get("resourceVersion"), **following, "part": part}
+    return shown if size(shown) <= MAX_BYTES else {"cut": HOW_TO_GET_THE_REST, **abridge(shown, ROOM)}
