@@ -102,6 +102,7 @@ class Settings(BaseSettings):
     public_url: BaseUrl = ""
     kubeconfig: str | None = None
     context: Names = []
+    service_account_dir: HomePath = Path("/var/run/secrets/kubernetes.io/serviceaccount")
     policies: HomePath | None = None
     opa_url: BaseUrl | None = None
     opa_token: Secret | None = None

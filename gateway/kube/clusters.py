@@ -1,0 +1,47 @@
+"""The clusters that the gateway serves. Nothing is asked of one until a call needs it."""
+
+import asyncio
+from collections.abc import Iterable
+from typing import Self
+
+from gateway.kube.connection import Connection
+from gateway.kube.discovery import Discovery
+from gateway.kube.kubeconfig import Context, load_contexts
+from gateway.kube.prometheus import Prometheus
+from gateway.model.errors import SetupError
+from gateway.settings import Settings
+
+
+class Cluster:
+    def __init__(self, context: Context, settings: Settings) -> None:
+        self.id = context.id
+        self.name = context.name
+        self.default_namespace = context.namespace
+        self.connection = Connection(context)
+        self.discovery = Discovery(self.connection)
+        self.prometheus = Prometheus(self.id, self.connection, settings.prometheus_for(self.id))
+
+    async def close(self) -> None:
+        await self.prometheus.close()
+        await self.discovery.close()
+        await self.connection.close()
+
+
+class Clusters:
+    def __init__(self, clusters: Iterable[Cluster]) -> None:
+        self._by_id = {cluster.id: cluster for cluster in clusters}
+        self.ids = tuple(self._by_id)
+
+    @classmethod
+    def load(cls, settings: Settings) -> Self:
+        contexts = load_contexts(settings.kubeconfig, settings.service_account_dir)
+        for name in settings.context:
+            if name not in contexts:
+                raise SetupError(f"There is no context {name!r}. Give --context one of: {', '.join(contexts)}.")
+        return cls(Cluster(contexts[name], settings) for name in settings.context or contexts)
+
+    def get(self, cluster_id: str) -> Cluster | None:
+        return self._by_id.get(cluster_id)
+
+    async def close(self) -> None:
+        await asyncio.gather(*(cluster.close() for cluster in self._by_id.values()))

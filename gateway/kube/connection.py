@@ -1,0 +1,229 @@
+"""Requests to one API server. A write is sent once at most, to the path that was asked for and nowhere else."""
+
+import asyncio
+import os
+import re
+import ssl
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import aiohttp
+import orjson
+from yarl import URL
+
+from gateway.kube.credentials import Access, Credentials, Headers, impersonation
+from gateway.kube.errors import Refused, Unanswered, Unusable
+from gateway.kube.kubeconfig import Context
+from gateway.model.errors import Code, Failure, invalid
+from gateway.model.principal import Identity
+from gateway.model.target import segment
+
+MAX_BYTES = 128 << 20
+CONNECT_SECONDS = 4.0
+# A read that meets a dead connection is sent again. A write would end as unknown, so it takes only a warm one.
+_IDLE_SECONDS = {True: 50.0, False: 2.0}
+_THROTTLED_TRIES = 10
+_MAX_ERROR_BYTES = 16 << 20
+_NOT_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
+_WARNING = re.compile(r'(?:^|,)\s*299 \S+ "((?:[^"\\]|\\.)*)"')
+_ESCAPE = re.compile(r"\\(.)")
+
+
+@dataclass(frozen=True, slots=True)
+class Response:
+    status: int
+    body: bytes = field(repr=False)
+    warnings: tuple[str, ...] = ()
+    etag: str = ""
+    retry_after: int | None = None
+
+    def json(self) -> Any:
+        try:
+            return orjson.loads(self.body)
+        except orjson.JSONDecodeError:
+            message = "The answer is not JSON. Check that the kubeconfig's `server` is a Kubernetes API server."
+            raise Unanswered(Code.CLUSTER_UNREACHABLE, message, maybe_sent=True) from None
+
+
+class _Dropped(aiohttp.ClientError):
+    """A lost connection, under a name that aiohttp does not answer by sending a PUT or a DELETE again."""
+
+
+async def _never_resend(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    try:
+        return await send(request)
+    except _NOT_SENT:
+        raise
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise _Dropped from error
+
+
+class Connection:
+    def __init__(self, context: Context) -> None:
+        self.cluster = context.id
+        self._credentials = Credentials(context)
+        self._sessions: dict[bool, aiohttp.ClientSession] = {}
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        identity: Identity | None,
+        params: Mapping[str, str] | None = None,
+        body: bytes | None = None,
+        content_type: str = "application/json",
+        accept: str = "application/json",
+        timeout: float = 20,
+        max_bytes: int = MAX_BYTES,
+        etag: str = "",
+    ) -> Response:
+        """Raises Refused or Unanswered. With `etag`, 304 is an answer too. `timeout` covers every wait and try."""
+        target = _target(path, params)
+        headers = [("Accept", accept)]
+        if body is not None:
+            headers.append(("Content-Type", content_type))
+        if etag:
+            headers.append(("If-None-Match", etag))
+        maybe_sent, renewed, tries = False, False, 0
+        try:
+            acting = impersonation(identity.user, identity.groups) if identity else ()
+            async with asyncio.timeout(timeout) as limit:
+                access = await self._credentials.get()
+                while True:
+                    maybe_sent, tries = True, tries + 1
+                    own = (*headers, *(acting or access.impersonation))
+                    response = await self._send(access, method, target, own, body, max_bytes, _left(limit))
+                    if response.status < 300 or (etag and response.status == 304):
+                        return response
+                    if response.status == 401 and not renewed:
+                        # The server has turned the request away unread, so even a write may go again.
+                        maybe_sent, renewed = False, True
+                        refused, access = access, await self._credentials.get(refused=access)
+                        if access != refused:
+                            continue
+                    pause = response.retry_after if method == "GET" and response.status == 429 else None
+                    if pause is not None and pause < _left(limit) and tries < _THROTTLED_TRIES:
+                        await asyncio.sleep(pause)
+                        continue
+                    raise Refused(self.cluster, response.status, _without_credentials(response.body, access))
+        except Unusable as error:
+            message = f"Cluster {self.cluster!r} can't be used. {error}"
+            raise Unanswered(Code.CLUSTER_UNREACHABLE, message, maybe_sent=False) from None
+        except TimeoutError:
+            late = "did not answer" if maybe_sent else "got no credentials from its plugin"
+            message = f"Cluster {self.cluster!r} {late} within {timeout:.3g} s. It may be overloaded or cut off."
+            raise Unanswered(Code.TIMEOUT, message, maybe_sent=maybe_sent) from None
+
+    async def close(self) -> None:
+        await self._credentials.close()
+        while self._sessions:
+            await self._sessions.popitem()[1].close()
+
+    async def _send(
+        self, access: Access, method: str, target: str, own: Headers, body: bytes | None, max_bytes: int, left: float
+    ) -> Response:
+        route = access.route
+        headers = [*own, ("Accept-Encoding", "gzip" if route.compress else "identity"), ("User-Agent", "plangate")]
+        if access.authorization:
+            headers.append(("Authorization", access.authorization))
+        try:
+            async with self._session(reading=method == "GET").request(
+                method,
+                URL(route.base + target, encoded=True),
+                headers=headers,
+                data=body,
+                ssl=access.tls,
+                server_hostname=route.server_name if route.secure else None,
+                proxy=route.proxy,
+                allow_redirects=False,
+                # Ends before the request's own time does, so that a failure to connect is known for what it is.
+                timeout=aiohttp.ClientTimeout(connect=min(CONNECT_SECONDS, left * 0.9)),
+            ) as answer:
+                content = await _read(answer, max_bytes if answer.status < 300 else max(max_bytes, _MAX_ERROR_BYTES))
+        except aiohttp.ClientError as error:
+            message = f"Cluster {self.cluster!r} can't be reached at {route}: {_cause(error)}"
+            raise Unanswered(Code.CLUSTER_UNREACHABLE, message, maybe_sent=not isinstance(error, _NOT_SENT)) from None
+        pause = answer.headers.get("Retry-After", "")
+        return Response(
+            answer.status,
+            content,
+            _warnings(answer.headers.getall("Warning")) if "Warning" in answer.headers else (),
+            answer.headers.get("ETag", ""),
+            int(pause) if pause.isdecimal() and len(pause) < 10 else None,
+        )
+
+    def _session(self, *, reading: bool) -> aiohttp.ClientSession:
+        if reading not in self._sessions:
+            self._sessions[reading] = aiohttp.ClientSession(
+                # With a limit, calls that hang on one dead aggregated API would hold up all others.
+                connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS[reading]),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                middlewares=() if reading else (_never_resend,),
+                # A write's warnings come one to a header. Losing its answer over them would leave it unknown.
+                max_headers=8192,
+                max_field_size=1 << 16,
+            )
+        return self._sessions[reading]
+
+
+def _left(limit: asyncio.Timeout) -> float:
+    return (limit.when() or 0) - asyncio.get_running_loop().time()
+
+
+def _target(path: str, params: Mapping[str, str] | None) -> str:
+    root, *parts = path.split("/")
+    if root or not parts:
+        raise invalid(f"{path[:80]!r} is not an API path: it must start with '/'.")
+    for part in parts:
+        segment(part)
+    try:
+        return quote(path, safe="/:@") + (f"?{urlencode(params, quote_via=quote)}" if params else "")
+    except UnicodeError:
+        raise invalid("A name or selector is not valid Unicode text.") from None
+
+
+async def _read(answer: aiohttp.ClientResponse, max_bytes: int) -> bytes:
+    chunks, size = [], 0
+    while not answer.content.at_eof():
+        chunks.append(await answer.content.readany())
+        size += len(chunks[-1])
+        if size > max_bytes:
+            answer.close()
+            raise Failure(Code.TOO_LARGE, f"The cluster's answer is over {max_bytes:,} bytes. Ask for less.")
+    return b"".join(chunks)
+
+
+def _warnings(headers: list[str]) -> tuple[str, ...]:
+    texts = (_ESCAPE.sub(r"\1", text) for header in headers for text in _WARNING.findall(header))
+    return tuple(dict.fromkeys(text.encode(errors="replace").decode() for text in texts))
+
+
+def _without_credentials(body: bytes, access: Access) -> bytes:
+    """A proxy's error page may quote the request."""
+    credential = access.authorization.partition(" ")[2]
+    return body.replace(credential.encode(), b"<redacted>") if len(credential) >= 8 else body
+
+
+def _cause(error: aiohttp.ClientError) -> str:
+    """In our own words, since aiohttp's can quote a proxy's password."""
+    advice = "Check that it is up, and that the gateway's network reaches it."
+    match error:
+        case aiohttp.ClientConnectorCertificateError():
+            reason = getattr(error.certificate_error, "verify_message", "").rstrip(".")
+            return f"its certificate is not trusted ({reason}). Check `certificate-authority` and `tls-server-name`."
+        case aiohttp.ClientHttpProxyError():
+            return f"the proxy answered {error.status}. Check `proxy-url`, or HTTPS_PROXY and NO_PROXY."
+        case aiohttp.ClientConnectorDNSError():
+            return f"the name {error.host} does not resolve. Check the address and the gateway's DNS."
+        case aiohttp.ClientConnectorError(os_error=ssl.SSLError() as cause):
+            return f"TLS failed ({cause.reason}). Check the address and the client certificate."
+        case aiohttp.ClientConnectorError():
+            return f"{os.strerror(error.errno).lower() if error.errno else 'the connection failed'}. {advice}"
+        case aiohttp.ConnectionTimeoutError():
+            return f"connecting timed out. {advice}"
+        case aiohttp.ClientResponseError():
+            return "the answer is not valid HTTP. Check the address."
+    return f"the connection was lost before the whole answer came. {advice}"

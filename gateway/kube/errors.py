@@ -1,0 +1,68 @@
+"""How a request to a cluster fails. Nothing above `kube` sees an error of the HTTP client."""
+
+import orjson
+
+from gateway.model.errors import Code, Failure
+from gateway.model.objects import Obj
+
+_CODES = {
+    403: Code.FORBIDDEN,
+    404: Code.NOT_FOUND,
+    408: Code.TIMEOUT,
+    409: Code.DRIFTED,
+    413: Code.TOO_LARGE,
+    504: Code.TIMEOUT,
+} | dict.fromkeys((400, 405, 406, 410, 415, 422), Code.INVALID_ARGUMENT)
+_TEXT_SHOWN = 500
+
+
+class Refused(Failure):
+    """The cluster, or something in front of it, answered with a status of 300 or more."""
+
+    def __init__(self, cluster: str, status: int, body: bytes) -> None:
+        self.status = status
+        self.details = _as_object(body)
+        self.reason = str(self.details.get("reason") or "")
+        message = self.details.get("message")
+        text = message if isinstance(message, str) else " ".join(body.decode(errors="replace").split())[:_TEXT_SHOWN]
+        self.detail = text or f"HTTP status {status}"
+        code = _CODES.get(status, Code.CLUSTER_UNREACHABLE)
+        if code in (Code.CLUSTER_UNREACHABLE, Code.TIMEOUT):
+            super().__init__(code, f"Cluster {cluster!r} answered {status}: {text or 'no message'}. {_advice(status)}")
+        else:
+            super().__init__(code, self.detail)
+
+
+class Unanswered(Failure):
+    """No answer came. `maybe_sent` is False only when the cluster can't have acted on the request."""
+
+    def __init__(self, code: Code, message: str, *, maybe_sent: bool) -> None:
+        super().__init__(code, message)
+        self.maybe_sent = maybe_sent
+
+
+class UnknownKind(Failure):
+    def __init__(self, message: str) -> None:
+        super().__init__(Code.NOT_FOUND, message)
+
+
+class Unusable(Exception):
+    """A context gives no address or no credentials. The message names the cause and the way forward."""
+
+
+def _as_object(body: bytes) -> Obj:
+    try:
+        value = orjson.loads(body)
+    except orjson.JSONDecodeError:
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def _advice(status: int) -> str:
+    if status < 400:
+        return "Redirects are not followed: the kubeconfig's `server` must be the API server's own address."
+    if status == 401:
+        return "It does not accept the gateway's credentials: whoever runs the gateway must renew them."
+    if status == 407:
+        return "Check the proxy's user and password."
+    return "Try again later."
