@@ -1,0 +1,175 @@
+"""Reads and checks a policy's data files. OPA itself would accept `force_approval: "no"`, or an empty file."""
+
+import json
+from collections.abc import Collection, Iterator, Sequence
+from datetime import date
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import PurePosixPath
+from typing import Any
+
+import yaml
+from jsonschema import Draft202012Validator, ValidationError
+from pydantic import ValidationError as ShapeError
+
+from gateway.model.decision import Level
+from gateway.model.errors import Failure
+from gateway.model.masks import Masks
+from gateway.model.objects import Obj
+from gateway.model.yaml_reader import read_documents
+from gateway.policy.shipped import OPA
+from gateway.policy.source import SETTINGS, Broken, Source
+
+Where = Sequence[str | int]
+Problem = tuple[Where, str]
+
+_MASKS = "redaction/data.yaml"
+_TYPES = {"array": "a list, such as [a, b]", "boolean": "true or false", "integer": "a whole number", "object": "a map"}
+_SCOPE = ("clusters", "namespaces", "kinds", "names", "tools", "groups")
+
+
+def read_data(source: Source) -> Obj:
+    """All data files as one document, each under its folder's path."""
+    data: Obj = {}
+    for name in source.data_files:
+        holder = data
+        for part in PurePosixPath(name).parent.parts:
+            holder = holder.setdefault(part, {})
+            if not isinstance(holder, dict):
+                raise Broken(f"{name}: another data file sets `{part}` too. Keep one of them.")
+        document = _document(source, name)
+        if twice := holder.keys() & document.keys():
+            raise Broken(f"{name}: another data file sets `{min(twice)}` too. Keep one of them.")
+        holder.update(document)
+    report(source, list(_misfits(data["config"])) or list(_contradictions(data["config"])))
+    try:
+        Masks.model_validate(data.get("redaction"))
+    except ShapeError as error:
+        report(source, [(problem["loc"], problem["msg"]) for problem in error.errors()], _MASKS)
+    return data
+
+
+def report(source: Source, problems: Sequence[Problem], name: str = SETTINGS) -> None:
+    """Raise these problems of a data file, if there are any, each with its line."""
+    if problems:
+        root = yaml.compose(source.text(name), yaml.CSafeLoader) if name in source.files else None
+        raise Broken(*(f"{name}:{_line(root, where)}: {_path(where)}{text}" for where, text in problems[:20]))
+
+
+def unknown(what: str, name: object, known: Collection[str]) -> str:
+    nearest = get_close_matches(str(name).lower(), known, n=1)
+    advice = f"Did you mean `{nearest[0]}`?" if nearest else f"Choose from: {', '.join(sorted(known))}."
+    return f"there is no {what} `{name}`. {advice}"
+
+
+def dead_entries(settings: Obj) -> Iterator[Problem]:
+    """The approval entries that can never match, because earlier ones take all that they name."""
+    entries = settings["approval"]
+    for index, entry in enumerate(entries):
+        if all(
+            any(_takes(earlier, cluster, namespace, level) for earlier in entries[:index])
+            for cluster in entry.get("clusters", ["*"])
+            for namespace in entry.get("namespaces", ["*"])
+            for level in entry.get("levels", Level)
+        ):
+            yield ("approval", index), "this entry can never match, because earlier ones do first. Move it up."
+
+
+def _takes(entry: Obj, cluster: str, namespace: str, level: str) -> bool:
+    def wider(globs: list[str], glob: str) -> bool:
+        # Read as plain text, a glob is matched by those that cover it; only a ? must not stand for its *.
+        return any(fnmatchcase(glob, other) and not ("?" in other and "*" in glob) for other in globs) or glob in globs
+
+    return (
+        wider(entry.get("clusters", ["*"]), cluster)
+        and wider(entry.get("namespaces", ["*"]), namespace)
+        and level in entry.get("levels", [level])
+    )
+
+
+def _document(source: Source, name: str) -> Obj:
+    try:
+        documents = [document for document in read_documents(source.text(name)) if document is not None]
+    except Failure as failure:
+        raise Broken(f"{name}: {failure.message}") from None
+    match documents:
+        case [dict() as document]:
+            return document
+        case []:
+            raise Broken(f"{name}:1: the file is empty. Put its settings back.")
+        case [_]:
+            raise Broken(f"{name}:1: the file must be a map, with lines such as `key: value`.")
+    raise Broken(f"{name}: the file holds {len(documents)} YAML documents. Remove the `---` between them.")
+
+
+@cache
+def _validator() -> Draft202012Validator:
+    return Draft202012Validator(json.loads((OPA / "settings.schema.json").read_bytes()))
+
+
+def _misfits(settings: Obj) -> Iterator[Problem]:
+    for error in _validator().iter_errors(settings):
+        where, schema = tuple(error.absolute_path), error.schema
+        assert isinstance(schema, dict)
+        if error.validator == "additionalProperties":
+            assert isinstance(error.instance, dict)
+            for key in sorted(error.instance.keys() - schema["properties"].keys()):
+                yield (*where, key), unknown("setting", key, schema["properties"])
+        else:
+            yield where, _explained(error, schema)
+
+
+def _explained(error: ValidationError, schema: Obj) -> str:
+    value = json.dumps(error.instance, ensure_ascii=False)[:80]
+    if error.validator == "type" and schema["type"] == "string" and not isinstance(error.instance, dict | list | None):
+        return f"YAML reads this as {value}, and it must be {schema.get('description', 'text')}. Put text in quotes."
+    if error.validator in ("type", "pattern"):
+        return f"{value} must be {schema.get('description') or _TYPES.get(schema['type'], 'text')}."
+    return f"{error.message}."
+
+
+def _contradictions(settings: Obj) -> Iterator[Problem]:
+    for index, entry in enumerate(settings["approval"]):
+        if not entry["approvers"] and entry.get("count") != 0:
+            yield ("approval", index, "approvers"), "nobody could approve. Name a group, or set `count: 0`."
+    for index, exception in enumerate(settings.get("exceptions", ())):
+        yield from _no_such_date(("exceptions", index, "until"), exception["until"])
+        if not exception.keys() & _SCOPE:
+            yield ("exceptions", index), f"an exception needs a scope: one or more of {', '.join(_SCOPE)}."
+    for index, freeze in enumerate(settings.get("freezes", ())):
+        start, end = freeze["from"], freeze["until"]
+        if ("-" in start, start[0].isdigit()) != ("-" in end, end[0].isdigit()):
+            yield ("freezes", index), "`from` and `until` must both be dates, times of the week, or times of day."
+        elif "-" in start:
+            yield from _no_such_date(("freezes", index, "from"), start)
+            yield from _no_such_date(("freezes", index, "until"), end)
+            if (start[:10], start[11:].zfill(5)) >= (end[:10], (end[11:] or "24:00").zfill(5)):
+                yield ("freezes", index, "until"), "this freeze ends before it starts."
+        elif start == end and ":" in start:
+            yield ("freezes", index, "until"), "this freeze ends as it starts."
+
+
+def _no_such_date(where: Where, text: str) -> Iterator[Problem]:
+    try:
+        date.fromisoformat(text[:10])
+    except ValueError:
+        yield where, f"there is no date {text[:10]}. Write year-month-day."
+
+
+def _path(where: Where) -> str:
+    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in where)
+    return f"{path.removeprefix('.')}: " if path else ""
+
+
+def _line(node: Any, where: Where) -> int:
+    line = 0
+    for part in where:
+        if isinstance(node, yaml.SequenceNode) and isinstance(part, int):
+            key = node = node.value[part]
+        elif isinstance(node, yaml.MappingNode) and (pairs := [pair for pair in node.value if pair[0].value == part]):
+            key, node = pairs[-1]
+        else:
+            break
+        line = key.start_mark.line
+    return line + 1

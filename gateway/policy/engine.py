@@ -1,0 +1,221 @@
+"""The policy, as the rest of the gateway sees it: five questions, answered by Rego in OPA. Nothing is cached."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self, TypeVar
+
+import structlog
+from pydantic import ValidationError
+
+from gateway.model.change import Action, Rehearsal
+from gateway.model.decision import (
+    Asked,
+    CallDecision,
+    ChangesDecision,
+    Decision,
+    PlanAction,
+    PlanDecision,
+    Sight,
+    ToolKind,
+    ToolsDecision,
+)
+from gateway.model.errors import Failure, SetupError
+from gateway.model.masks import Masks
+from gateway.model.objects import Obj
+from gateway.model.plan import Plan
+from gateway.model.principal import Principal
+from gateway.model.target import Aim, Place
+from gateway.policy import inputs
+from gateway.policy.batches import batches, merged
+from gateway.policy.bundle import Bundle
+from gateway.policy.child import Child
+from gateway.policy.client import Client, unavailable
+from gateway.policy.shipped import POLICIES
+from gateway.policy.source import Broken, Source
+from gateway.policy.watch import edits
+from gateway.settings import Settings
+
+PROBE_SECONDS = 0.5
+
+log = structlog.get_logger()
+D = TypeVar("D", bound=Decision)
+
+
+@dataclass(frozen=True, slots=True)
+class Reload:
+    revision: str
+    """Of the policy that is live now."""
+    problem: str
+    """Why the edit was not loaded; "" if it was."""
+
+
+OnReload = Callable[[Reload], Awaitable[None]]
+
+
+class Policy:
+    def __init__(self, client: Client, child: Child | None, on_reload: OnReload | None) -> None:
+        self.revision = child.bundle.revision if child else ""
+        self.problem = ""
+        """Why the last edit was not loaded; "" if it was."""
+        self._client, self._child, self._on_reload = client, child, on_reload
+
+    @classmethod
+    @asynccontextmanager
+    async def start(cls, settings: Settings, on_reload: OnReload | None = None) -> AsyncIterator[Self]:
+        """A broken policy is a SetupError. An OPA that the team runs may come up later: until then, all is refused."""
+        async with AsyncExitStack() as stack:
+            if settings.opa_url:
+                token = settings.opa_token.get_secret_value() if settings.opa_token else ""
+                policy = cls(await stack.enter_async_context(Client(settings.opa_url, token)), None, on_reload)
+                reachable = await policy._hear_status(True)
+                jobs = [policy._follow_status(reachable)]
+            else:
+                folder = settings.policies or POLICIES
+                try:
+                    child = await stack.enter_async_context(Child.start(Bundle.of(Source.read(folder))))
+                except Broken as error:
+                    raise Broken(f"The policy in {folder} can't be loaded.", str(error)) from None
+                policy = cls(child.client, child, on_reload)
+                jobs = [policy._supervise(child), policy._follow_folder(child, folder)]
+            tasks = [asyncio.create_task(job) for job in jobs]
+            try:
+                yield policy
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.wait(tasks)
+
+    @property
+    def pid(self) -> int | None:
+        """Of the supervised OPA."""
+        return self._child.pid if self._child else None
+
+    async def ready(self) -> str:
+        """The revision, from a real decision."""
+        return (await self.tools(inputs.NOBODY, {})).revision
+
+    async def tools(self, caller: Principal, tools: Mapping[str, ToolKind]) -> ToolsDecision:
+        return await self._ask("tools", inputs.tools(caller, tools), ToolsDecision)
+
+    async def call(
+        self, caller: Principal, tool: str, kind: ToolKind | None, aim: Aim, *, clusters: Sequence[str], in_plan: bool
+    ) -> CallDecision:
+        return await self._ask("call", inputs.call(caller, tool, kind, aim, clusters, in_plan), CallDecision)
+
+    async def changes(
+        self,
+        caller: Principal,
+        tool: str,
+        rehearsals: Sequence[Rehearsal],
+        masks: Masks,
+        *,
+        siblings: Mapping[Action, int],
+        approved: Plan | None = None,
+    ) -> ChangesDecision:
+        """Judge changes of one step. With `approved`, each carries the level and findings that its approver saw."""
+        step = inputs.step(caller, tool, siblings, approved)
+        for _ in range(3):
+            decisions = []
+            async for batch in batches(inputs.change(each, masks, seen=bool(approved)) for each in rehearsals):
+                decisions.append(await self._ask("changes", step | {"changes": batch}, ChangesDecision))
+                if len(decisions[-1].verdicts) != len(batch):
+                    raise unavailable("its answer does not have one verdict for each change")
+            if len({decision.revision for decision in decisions}) == 1:
+                return merged(decisions)
+        raise unavailable("the policy kept changing while the step was judged")
+
+    async def plan(
+        self,
+        caller: Principal | None,
+        action: PlanAction,
+        plan: Plan,
+        *,
+        open_plans: int = 0,
+        digest: str = "",
+        seen_digest: str = "",
+        token_hash: str = "",
+        issued_hash: str = "",
+        confirmed: bool = False,
+    ) -> PlanDecision:
+        facts = inputs.plan(caller, action, plan) | {
+            "open_plans": open_plans,
+            "digest": digest,
+            "seen_digest": seen_digest,
+            "token_hash": token_hash,
+            "issued_hash": issued_hash,
+            "confirmed": confirmed,
+        }
+        decision = await self._ask("plan", facts, PlanDecision)
+        if len(decision.step_levels) != len(plan.steps):
+            raise unavailable("its answer does not have one level for each step")
+        return decision
+
+    async def sight(self, caller: Principal, places: Sequence[Place]) -> Sight:
+        return await self._ask("sight", inputs.sight(caller, places), Sight)
+
+    async def _ask(self, question: str, facts: Obj, shape: type[D]) -> D:
+        answer, revision = await self._client.ask(question, facts)
+        # The masks are the same in every answer of a revision, and would be most of each audit entry.
+        asked = Asked(question, facts, {key: value for key, value in answer.items() if key != "masks"})
+        try:
+            return shape.model_validate(answer | {"revision": revision, "asked": (asked,)})
+        except ValidationError as error:
+            field = ".".join(map(str, error.errors()[0]["loc"]))
+            raise unavailable(f"`{field}` in data.main.{question}.decision has the wrong shape") from None
+
+    async def _supervise(self, child: Child) -> None:
+        while True:
+            await asyncio.sleep(PROBE_SECONDS)
+            pid = child.pid
+            try:
+                await self._client.ask("status", {})
+            except Failure as failure:
+                log.warning("opa_restarting", cause=failure.message)
+                try:
+                    await child.revive(pid)
+                except (SetupError, OSError) as error:
+                    log.error("opa_not_restarted", cause=str(error))
+
+    async def _follow_folder(self, child: Child, folder: Path) -> None:
+        async for edit in edits(folder, child.bundle.source):
+            try:
+                if isinstance(edit, str):
+                    raise Broken(edit)
+                await child.swap(edit)
+            except Broken as error:
+                await self._note(self.revision, str(error))
+            else:
+                await self._note(edit.revision, "")
+
+    async def _follow_status(self, reachable: bool) -> None:
+        while True:
+            await asyncio.sleep(PROBE_SECONDS)
+            reachable = await self._hear_status(reachable)
+
+    async def _hear_status(self, was_reachable: bool) -> bool:
+        try:
+            status, revision = await self._client.ask("status", {})
+        except Failure as failure:
+            if was_reachable:
+                log.error("opa_unavailable", cause=failure.message)
+            return False
+        self.revision = self.revision or revision  # The first that we hear of is no reload.
+        await self._note(revision, str(status.get("problem", "")))
+        return True
+
+    async def _note(self, revision: str, problem: str) -> None:
+        if (revision, problem) == (self.revision, self.problem):
+            return
+        self.revision, self.problem = revision, problem
+        if problem:
+            log.error("policy_not_loaded", problem=problem, revision=revision)
+        else:
+            log.info("policy_loaded", revision=revision)
+        if self._on_reload:
+            try:
+                await self._on_reload(Reload(revision, problem))
+            except Exception:  # A listener that fails must not end the reloading.
+                log.exception("policy_reload_not_recorded")

@@ -1,0 +1,130 @@
+"""The facts that each question carries. opa/schemas/ holds their shapes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+
+from gateway.model.change import Action, Rehearsal, Status
+from gateway.model.decision import PlanAction, ToolKind
+from gateway.model.masks import Masks
+from gateway.model.objects import Obj, dig
+from gateway.model.plan import Plan
+from gateway.model.principal import Principal
+from gateway.model.target import Aim, Place
+
+NOBODY = Principal("agent", "", "", "")
+NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+
+
+@cache
+def own_namespace() -> str:
+    """Where the gateway's pod runs; "" outside a cluster."""
+    return NAMESPACE_FILE.read_text().strip() if NAMESPACE_FILE.exists() else ""
+
+
+def tools(caller: Principal, kinds: Mapping[str, ToolKind]) -> Obj:
+    return {"caller": _principal(caller), "tools": dict(kinds)}
+
+
+def call(caller: Principal, tool: str, kind: ToolKind | None, aim: Aim, clusters: Sequence[str], in_plan: bool) -> Obj:
+    return {
+        **_context(caller, tool),
+        "kind": kind or "unknown",
+        "in_plan": in_plan,
+        "clusters": list(clusters),
+        "aim": asdict(aim),
+    }
+
+
+def step(caller: Principal, tool: str, siblings: Mapping[Action, int], approved: Plan | None) -> Obj:
+    """The input of `changes`, but for the changes themselves."""
+    facts = _context(caller, tool) | {"step": {action.value: siblings.get(action, 0) for action in Action}}
+    return facts | {"approved": _parties(approved)} if approved else facts
+
+
+def change(rehearsal: Rehearsal, masks: Masks, *, seen: bool) -> Obj:
+    """One of `changes`, but for its index."""
+    target = rehearsal.target
+    before, after = (masks.hidden(side, target.resource.type) for side in rehearsal.effect.sides)
+    facts = rehearsal.facts.model_dump(mode="json")
+    if rehearsal.action is Action.UPDATE and dig(before, "spec", "template") == dig(after, "spec", "template"):
+        # Only a masked value differs, if any does. A finding about the restarts would confirm a guess at it.
+        facts["restarts"] = 0
+    described = {
+        "action": rehearsal.action.value,
+        "target": {
+            **target.place._asdict(),
+            "group": target.resource.group,
+            "kind": target.resource.kind,
+            "name": target.name,
+        },
+        "before": before,
+        "after": after,
+        "facts": facts,
+        "deferred": rehearsal.deferred,
+        "late": rehearsal.late,
+    }
+    if seen:
+        findings = [{"rule": finding.rule, "effect": finding.effect} for finding in rehearsal.findings]
+        described["seen"] = {"level": str(rehearsal.level or ""), "findings": findings}
+    return described
+
+
+def plan(caller: Principal | None, action: PlanAction, plan: Plan) -> Obj:
+    steps = [
+        {
+            "tool": step.tool,
+            "skipped": step.status is Status.SKIPPED,
+            "reach": [{"place": reach.place._asdict(), "level": reach.level.value} for reach in step.reach],
+        }
+        for step in plan.steps
+    ]
+    facts = {
+        "now": _now(),
+        "action": action.value,
+        "plan": {
+            **_parties(plan),
+            "id": plan.id,
+            "status": plan.status.value,
+            "since": plan.since.isoformat(),
+            "expires_at": plan.expires_at and plan.expires_at.isoformat(),
+            "approved_digest": plan.approved_digest,
+            "steps": steps,
+        },
+    }
+    return facts | {"caller": _principal(caller)} if caller else facts
+
+
+def sight(caller: Principal, places: Sequence[Place]) -> Obj:
+    return {"caller": _principal(caller), "places": [place._asdict() for place in places]}
+
+
+def samples() -> dict[str, Obj]:
+    """An input for each question, to which any working policy has an answer."""
+    draft = Plan(id="", description="", proposer=NOBODY, created_at=datetime.now(UTC), since=datetime.now(UTC))
+    return {
+        "tools": tools(NOBODY, {}),
+        "call": call(NOBODY, "list_clusters", "read", Aim(), (), False),
+        "changes": step(NOBODY, "apply_k8s", {}, None) | {"changes": []},
+        "plan": plan(NOBODY, PlanAction.VIEW, draft),
+        "sight": sight(NOBODY, ()),
+    }
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat()
+
+
+def _context(caller: Principal, tool: str) -> Obj:
+    return {"now": _now(), "caller": _principal(caller), "gateway": {"namespace": own_namespace()}, "tool": tool}
+
+
+def _principal(who: Principal) -> Obj:
+    return {"kind": who.kind, "id": who.id, "name": who.name, "owner": who.owner, "groups": list(who.groups)}
+
+
+def _parties(plan: Plan) -> Obj:
+    approvals = [_principal(approval.person) for approval in plan.approvals]
+    return {"direct": plan.direct, "proposer": _principal(plan.proposer), "approvals": approvals}

@@ -1,0 +1,63 @@
+"""Finds the mistakes that compile, and leave a rule that silently never fires."""
+
+import re
+from collections.abc import Iterator
+
+from gateway.policy.source import Source
+
+HEADS = ("warn", "raise", "deny")
+
+_PACKAGE = re.compile(r"^[ \t]*package[ \t]+([^\s#]+)", re.MULTILINE)
+_TOKEN = re.compile(r'#[^\n]*|"(?:[^"\\\n]|\\.)*"|`[^`]*`')
+_HEAD = re.compile(r"^(?:default[ \t]+)?(?!(?:package|import|else)\b)([A-Za-z_]\w*)([ \t]+contains\b)?", re.MULTILINE)
+
+
+def package_of(text: str) -> str:
+    found = _PACKAGE.search(_code(text))
+    return found[1] if found else ""
+
+
+def rule_names(source: Source) -> set[str]:
+    packages = map(package_of, source.modules().values())
+    return {package.removeprefix("rules.") for package in packages if package.startswith("rules.")}
+
+
+def layout_problems(source: Source) -> Iterator[str]:
+    """Call it on modules that parse."""
+    rules: dict[str, dict[str, str]] = {}
+    for name, text in source.modules().items():
+        code, package = _code(text), package_of(text)
+        at = f"{name}:{_line(code, code.index('package'))}"
+        if re.match(r"system\b", package):
+            yield f"{at}: the package `system` is OPA's own. Choose another name."
+        elif re.fullmatch(r"rules\.\w+", package):
+            rules.setdefault(package, {})[name] = code
+        elif name != "rules/rules.rego" and (name.startswith("rules/") or re.match(r"rules\b", package)):
+            yield f"{at}: a rule's package is `rules.NAME`, so nothing asks `{package}`. Shared code goes in lib/."
+    for modules in rules.values():
+        yield from _head_problems(modules)
+
+
+def _head_problems(modules: dict[str, str]) -> Iterator[str]:
+    heads = [(name, head) for name, code in modules.items() for head in _HEAD.finditer(code)]
+    bodies = "\n".join(_HEAD.sub("", code) for code in modules.values())
+    for name, head in heads:
+        at = f"{name}:{_line(modules[name], head.start())}"
+        if head[1] in HEADS and not head[2]:
+            yield f"{at}: `{head[1]}` must be a set of findings: `{head[1]} contains finding.of(…) if`."
+        elif head[1] not in HEADS and not re.search(rf"(?<![\w.]){head[1]}\b", bodies):
+            yield f"{at}: nothing uses `{head[1]}`, so it never fires. A rule's heads are {', '.join(HEADS)}."
+    if not heads:
+        yield f"{min(modules)}:1: this rule has none of {', '.join(HEADS)} at the start of a line."
+    for name, code in modules.items():
+        if (position := code.find("time.now_ns")) >= 0:
+            yield f"{name}:{_line(code, position)}: use `input.now`, so that the decision can be replayed."
+
+
+def _code(text: str) -> str:
+    """Without comments and the content of strings, on the same lines."""
+    return _TOKEN.sub(lambda token: "" if token[0][0] == "#" else '"' + "\n " * token[0].count("\n") + '"', text)
+
+
+def _line(text: str, position: int) -> int:
+    return text.count("\n", 0, position) + 1

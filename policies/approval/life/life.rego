@@ -1,0 +1,63 @@
+# METADATA
+# description: Where a plan stands now, and who the caller is to it.
+# schemas:
+#   - input: schema.plan
+package approval.life
+
+import data.access
+import data.lib.settings
+
+# METADATA
+# description: The open statuses, each with the name of its lifetime.
+open := {"CREATED": "draft", "PENDING": "review", "APPROVED": "token"}
+
+now := time.parse_rfc3339_ns(input.now)
+
+# A shorter lifetime reaches the plans that are open; a longer one does not revive them.
+deadline := min({by_lifetime} | {time.parse_rfc3339_ns(at) | at := input.plan.expires_at; at != null}) if {
+	by_lifetime := time.parse_rfc3339_ns(input.plan.since) + settings.lifetime_ns(open[input.plan.status])
+}
+
+overdue if now >= deadline
+
+status := "EXPIRED" if {
+	overdue
+} else := input.plan.status
+
+expiry(next) := null if {
+	not open[next]
+} else := time.format(deadline) if {
+	next == input.plan.status
+} else := time.format(now + settings.lifetime_ns(open[next]))
+
+is_proposer if {
+	input.caller.kind == input.plan.proposer.kind
+	input.caller.id == input.plan.proposer.id
+}
+
+is_owner if {
+	input.caller.kind == "person"
+	input.caller.owner == input.plan.proposer.owner
+}
+
+visible if is_proposer
+
+visible if is_owner
+
+visible if {
+	input.caller.kind == "person"
+	access.sees_everything
+}
+
+visible if {
+	input.caller.kind == "person"
+	count(_places) > 0
+	every place in _places {
+		access.sees(place)
+	}
+}
+
+_places contains reach.place if {
+	some step in input.plan.steps
+	some reach in step.reach
+}

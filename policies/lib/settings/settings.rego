@@ -1,0 +1,34 @@
+# METADATA
+# description: The settings of config/data.yaml that have a default. Access and approval have none.
+package lib.settings
+
+# METADATA
+# description: Without settings, every decision is undefined, which the gateway takes as a refusal.
+loaded if {
+	is_array(data.config.access)
+	is_array(data.config.approval)
+}
+
+default force_approval := true
+
+force_approval := false if data.config.force_approval == false
+
+default aggregates := "scope"
+
+aggregates := data.config.prometheus.aggregates
+
+default max_open_plans := 50
+
+max_open_plans := data.config.max_open_plans
+
+default many_deletes := 10
+
+many_deletes := data.config.many_deletes
+
+lifetime_ns(name) := _nanoseconds(object.get(data.config, ["lifetimes", name], _lifetimes[name]))
+
+_lifetimes := {"draft": "30m", "review": "30m", "token": "15m"}
+
+_nanoseconds(seconds) := seconds * 1000000000 if is_number(seconds)
+
+_nanoseconds(duration) := time.parse_duration_ns(duration) if is_string(duration)

@@ -1,0 +1,104 @@
+# METADATA
+# description: |
+#   Are these changes of one step allowed, and how dangerous is each?
+#   With `approved`, they are about to run, and must be no worse than what the approver saw.
+# schemas:
+#   - input: schema.changes
+package main.changes
+
+import data.access
+import data.approval
+import data.lib.settings
+import data.risk
+import data.risk.findings
+
+# METADATA
+# entrypoint: true
+decision := {
+	"allow": count(_refusals) == 0,
+	"code": "POLICY_DENIED",
+	"reasons": _refusals,
+	"verdicts": _verdicts,
+} if {
+	settings.loaded
+}
+
+_verdicts := [{"level": _level(found), "findings": found} |
+	some change in input.changes
+	found := object.get(findings.by_change, change.index, set())
+]
+
+_level(found) := "HIGH" if {
+	some finding in found
+	finding.effect == "raise"
+} else := risk.tier(input.tool)
+
+_reaches contains [object.filter(change.target, ["cluster", "namespace"]), _verdicts[change.index].level] if {
+	some change in input.changes
+}
+
+_outside contains place if {
+	some [place, _] in _reaches
+	not access.covers("propose", place)
+}
+
+# A caller learns nothing of the objects outside its grants, not even from a rule's message.
+_refusals := {access.refusal("propose", place) | some place in _outside} if {
+	count(_outside) > 0
+} else := _objections
+
+_objections contains risk.off_whitelist(input.tool) if not input.tool in risk.whitelist
+
+_objections contains approval.unmatched(place, level) if {
+	some [place, level] in _reaches
+	not approval.requirement(place, level)
+}
+
+_objections contains findings.line(finding, input.changes[index].target) if {
+	some index, found in findings.by_change
+	some finding in found
+	finding.effect == "deny"
+}
+
+_objections contains sprintf("%s %s is now %s, above the level that was approved. Propose it again.", names) if {
+	input.approved
+	some change in input.changes
+	level := _verdicts[change.index].level
+	risk.rank[level] > object.get(risk.rank, change.seen.level, -1)
+	names := [change.target.kind, change.target.name, level]
+}
+
+_objections contains sprintf("%s The approver did not see this. Propose it again.", [line]) if {
+	input.approved
+	some change in input.changes
+	some finding in findings.by_change[change.index]
+	_unseen(finding, change)
+	line := findings.line(finding, change.target)
+}
+
+_objections contains sprintf("This change now needs %d more approval(s) from: %s. Propose it again.", lack) if {
+	input.approved
+	not _needs_no_approval
+	some [place, level] in _reaches
+	needed := approval.requirement(place, level)
+	missing := approval.missing(needed, input.approved.approvals, input.approved.proposer)
+	missing > 0
+	lack := [missing, concat(", ", needed.approvers)]
+}
+
+_needs_no_approval if {
+	input.approved.direct
+	not settings.force_approval
+}
+
+_unseen(finding, change) if {
+	finding.effect == "raise"
+	not {"rule": finding.rule, "effect": "raise"} in change.seen.findings
+}
+
+# These were approved without a rehearsal, so even a warning is news.
+_unseen(finding, change) if {
+	finding.effect == "warn"
+	true in {change.deferred, change.late}
+	not finding.rule in {seen.rule | some seen in change.seen.findings}
+}

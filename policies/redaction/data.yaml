@@ -1,0 +1,34 @@
+# What is masked in results, diffs, errors and this policy's own input. The expressions are Python's.
+
+# Masked whatever their entries are called.
+fields:
+  - {group: "", kind: Secret, path: [data]}
+  - {group: "", kind: Secret, path: [stringData]}
+
+# Maps whose entries are treated like env vars.
+named_fields:
+  - {group: "", kind: ConfigMap, path: [data]}
+  - {group: "", kind: ConfigMap, path: [binaryData]}
+
+# An env var or entry with such a name is masked whole. Short words count only where they stand alone, between
+# separators or at a change of case: API_KEY and apiKey, but not KEYBOARD or MONKEY.
+names: '(?i:passw(?:or)?d|passphrase|secret|token(?!iz)|credential|authorization|(?:api|access|private|license|master|signing|encryption|ssh|app)key|(?:db|pg|admin|root|user|smtp)pass|\.(?:p12|pfx|jks)$|id_(?:rsa|ecdsa|ed25519)$)|(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?i:keys?|pass|pwd?|auth|creds?|salt|jwt|bearer|pat|psk)(?![a-z])(?!(?<=[A-Z])[A-Z])'
+
+# In any other value, the first group of each match is masked. Each takes time linear in the value's length.
+patterns:
+  # scheme://user:password@host
+  - '://[^\s:/]*+:((?:(?!://)[^\s"])+)@'
+  # user:password@tcp(host)/database
+  - '(?<![^\s"''=])[\w.-]++:([^\s"''=]+)@(?:tcp|unix)\('
+  # password=… in a query, a connection string or a properties file, and password: … in YAML or JSON
+  - '(?i)(?:passw(?:or)?d|pwd|secret|token|(?:api|access|account|secret|private)[_-]?key)["'']?[ \t]{0,8}[=:][ \t]{0,8}("[^"\n]*+"?|''[^''\n]*+''?|[^\s&;]++)'
+  # A private key in PEM form
+  - 'PRIVATE KEY-----\s*+((?!-----)(?:[^-]|-(?!----))++)'
+
+# Annotations in which a tool keeps a copy of the object, or a credential.
+annotations:
+  - kubectl.kubernetes.io/last-applied-configuration
+  - kapp.k14s.io/original
+  - objectset.rio.cattle.io/applied
+  - banzaicloud.com/last-applied
+  - openshift.io/token-secret.value

@@ -1,0 +1,50 @@
+# METADATA
+# description: What the rules find, by change, once exceptions and warn-only mode are taken into account.
+# schemas:
+#   - input: schema.changes
+package risk.findings
+
+import data.risk.waivers
+
+by_change[index] contains _softened(finding, input.changes[index].target) if {
+	some [rule, effect, found] in _found
+	some index in _indexes(found)
+	finding := object.union(_text(rule, found), {"rule": rule, "effect": effect})
+}
+
+# Each head is named, because reading all of data.rules would run the tests beside the rules.
+_found contains [rule, "warn", found] if some found in data.rules[rule].warn
+
+_found contains [rule, "raise", found] if some found in data.rules[rule].raise
+
+_found contains [rule, "deny", found] if some found in data.rules[rule].deny
+
+# A finding that names no change, such as a plain string, holds for all of them rather than for none.
+_indexes(found) := [found.index] if {
+	input.changes[found.index]
+} else := [change.index | some change in input.changes]
+
+_text(_, found) := {"title": found.title, "message": found.message, "remedy": found.remedy}
+
+_text(rule, found) := {"title": rule, "message": sprintf("%v", [found]), "remedy": ""} if not _complete(found)
+
+_complete(found) if {
+	found.title
+	found.message
+	found.remedy
+}
+
+_softened(finding, target) := object.union(finding, {"effect": "warn", "message": message}) if {
+	message := sprintf("%s (%s)", [finding.message, waivers.note(finding.rule, target, input)])
+} else := finding
+
+# METADATA
+# description: A finding as one line, for an agent's error and for conftest.
+line(finding, target) := trim_space(sprintf(
+	"%s %s: %s (rule %s). %s %s",
+	[target.kind, _path(target), finding.title, finding.rule, finding.message, finding.remedy],
+))
+
+_path(target) := target.name if {
+	true in {target.namespace == "", target.kind == "Namespace"}
+} else := concat("/", [target.namespace, target.name])

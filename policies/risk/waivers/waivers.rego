@@ -1,0 +1,35 @@
+# METADATA
+# description: Exceptions and warn-only mode. They soften rules, and never touch access or approval.
+package risk.waivers
+
+import data.lib.clock
+import data.lib.match
+
+# METADATA
+# description: No setting softens these rules.
+firm := {"own_installation"}
+
+# METADATA
+# description: |
+#   Why a rule is softened for a target; undefined if it is not. `context` has `now`, `tool` and `caller`.
+note(rule, target, context) := min(notes) if {
+	not rule in firm
+	notes := {sprintf("Excepted until %s: %s", [substring(exception.until, 0, 10), exception.reason]) |
+		some exception in data.config.exceptions
+		exception.rule == rule
+		_covers(exception, target, context)
+	}
+	count(notes) > 0
+} else := "This rule is being tried in warn-only mode." if {
+	not rule in firm
+	rule in data.config.warn_only
+}
+
+_covers(exception, target, context) if {
+	not clock.passed(exception.until, context.now)
+	match.place(exception, target)
+	match.name(object.get(exception, "kinds", ["*"]), target.kind)
+	match.name(object.get(exception, "names", ["*"]), target.name)
+	match.name(object.get(exception, "tools", ["*"]), context.tool)
+	match.group(object.get(exception, "groups", ["*"]), context.caller.groups)
+}
