@@ -7,6 +7,7 @@
 package main.call
 
 import data.access
+import data.lib.installation
 import data.lib.match
 import data.lib.settings
 import data.risk
@@ -54,14 +55,10 @@ _areas[permission] := {"namespaces": globs, "cluster_objects": "*" in globs} if 
 
 _closed contains pattern if {
 	some pattern in data.config.protected_namespaces
-	not waivers.note("protected_namespace", object.union(input.aim, {"kind": ""}), input)
+	not waivers.note("protected_namespaces", object.union(input.aim, {"kind": ""}), input)
 }
 
-_closed contains pattern if {
-	match.name(object.get(data.config, ["installation", "clusters"], ["*"]), input.aim.cluster)
-	some pattern in object.get(data.config, ["installation", "namespaces"], [input.gateway.namespace])
-	pattern != ""
-}
+_closed contains pattern if some pattern in installation.namespaces(input.aim.cluster, input.gateway)
 
 _refusal := ["INVALID_ARGUMENT", [sprintf("There is no tool %q. See tools/list.", [input.tool])]] if {
 	not input.kind in {"read", "write", "plan"}

@@ -1,0 +1,27 @@
+# METADATA
+# description: Container images, and the parts of their names.
+package lib.images
+
+import data.lib.pods
+
+# METADATA
+# description: The images that an object names after a change, and did not before.
+introduced(change) := _named(change.after) - _named(change.before) if change.after != null
+
+_named(obj) := {image | some image in array.concat(running, mounted); is_string(image)} if {
+	running := [entry.container.image | some entry in pods.containers(obj)]
+	mounted := [volume.image.reference | some pod in pods.specs(obj); some volume in pod.spec.volumes]
+}
+
+# METADATA
+# description: '`{registry, repository, tag, digest}`, filled in as a container runtime would. Tag and digest may be "".'
+parse(image) := object.union(_locate(parts[1]), {"tag": parts[2], "digest": parts[3]}) if {
+	parts := regex.find_all_string_submatch_n(`(?s)^(.*?)(?::([^:/@]*))?(?:@([^/]*))?$`, image, 1)[0]
+}
+
+_locate(name) := {"registry": "docker.io", "repository": concat("/", ["library", name])} if {
+	not contains(name, "/")
+} else := {"registry": lower(host), "repository": substring(name, count(host) + 1, -1)} if {
+	host := split(name, "/")[0]
+	regex.match(`[.:A-Z]|^localhost$`, host)
+} else := {"registry": "docker.io", "repository": name}

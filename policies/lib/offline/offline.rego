@@ -1,0 +1,45 @@
+# METADATA
+# description: The input that the gateway would send, made from objects alone. It is for conftest, and for tests.
+package lib.offline
+
+# METADATA
+# description: Each of `sides` is `[before, after]`, with null for an object that is absent.
+step(sides, now) := {
+	"now": now,
+	"caller": {"kind": "agent", "id": "", "name": "", "owner": "", "groups": []},
+	"gateway": {"namespace": ""},
+	"tool": "apply_k8s",
+	"step": {action: count([1 | some change in changes; change.action == action]) |
+		some action in ["create", "update", "delete", "evict"]
+	},
+	"changes": changes,
+} if {
+	changes := [_change(index, before, after) | some index, [before, after] in sides]
+}
+
+_change(index, before, after) := {
+	"index": index,
+	"action": {[false, true]: "create", [true, true]: "update", [true, false]: "delete"}[[before != null, after != null]],
+	"target": _target([side | some side in [after, before]; side != null][0]),
+	"before": before,
+	"after": after,
+	"facts": {
+		"restarts": 0, "stops": 0, "dependents": {}, "examples": [], "reclaim_policy": "",
+		"budgets": [], "autoscaler": "", "irreversible": "", "unknown": [],
+	},
+	"deferred": false,
+	"late": false,
+}
+
+_target(obj) := {
+	"cluster": "",
+	"namespace": _text(obj, ["metadata", object.get({"Namespace": "name"}, obj.kind, "namespace")]),
+	"group": regex.replace(_text(obj, ["apiVersion"]), `/?[^/]*$`, ""),
+	"kind": obj.kind,
+	"name": _text(obj, ["metadata", "name"]),
+}
+
+_text(obj, path) := value if {
+	value := object.get(obj, path, "")
+	is_string(value)
+} else := ""

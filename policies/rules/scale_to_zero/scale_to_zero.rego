@@ -1,0 +1,14 @@
+# METADATA
+# title: Scale to zero
+# description: The workload stops serving.
+# custom:
+#   remedy: Keep one replica, or say in the description why it must stop.
+package rules.scale_to_zero
+
+import data.lib.finding
+
+raise contains finding.of(rego.metadata.chain(), change) if {
+	some change in input.changes
+	change.before.spec.replicas > 0
+	change.after.spec.replicas == 0
+}
