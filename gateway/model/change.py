@@ -1,5 +1,6 @@
 """A change: what a write tool asks for, what its rehearsal showed, and what became of it."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, Self
@@ -56,7 +57,18 @@ class Change(Value):
     warnings: tuple[str, ...] = ()
     """For the agent and the approver, so never anything that depends on a masked value."""
     timeout_seconds: int = 300
-    """How long an eviction may wait for a budget, and then for the pod to go."""
+    """How long the step's evictions may wait for budgets, and then for the pods to go."""
+
+    @classmethod
+    def put(cls, target: Target, *operations: Obj, warnings: Iterable[str] = ()) -> Self:
+        return cls(target=target, method=Method.PUT_FIELDS, body=list(operations), warnings=tuple(warnings))
+
+    @classmethod
+    def delete(cls, target: Target, propagation: str = "Background", *, warnings: Iterable[str] = ()) -> Self:
+        """The server's own default would orphan a Job's pods."""
+        return cls(
+            target=target, method=Method.DELETE, body={"propagationPolicy": propagation}, warnings=tuple(warnings)
+        )
 
 
 class Budget(Value):
@@ -175,5 +187,5 @@ class Outcome(Value):
     ref: Ref
     status: Status
     effect: Effect | None = None
-    """What really happened. While APPLYING or UNKNOWN, what was about to. None if there was nothing to write."""
+    """What really happened, once APPLIED. None if there was nothing to write."""
     error: Problem | None = None

@@ -101,3 +101,15 @@ def _edits(path: Path, before: Any, after: Any) -> Iterator[Edit]:
     old_order, new_order = [name for name in old if name in new], [name for name in new if name in old]
     if old_order != new_order:
         yield Edit((*path, Mark.ORDER), old_order, new_order)
+
+
+def at(value: Any, path: Path) -> Any:
+    """What an object has at an edit's path, or ABSENT."""
+    for part in path:
+        if isinstance(part, str):
+            value = value.get(part, ABSENT) if isinstance(value, dict) else ABSENT
+        elif isinstance(part, Named):
+            value = (by_name(value) or {}).get(part.name, ABSENT)
+        else:
+            value = list(by_name(value) or ())
+    return value

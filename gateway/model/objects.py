@@ -49,6 +49,16 @@ def drop_annotations(metadata: Obj, *names: str) -> None:
             del metadata["annotations"]
 
 
+def uid_of(obj: Obj | None) -> str | None:
+    uid: str | None = dig(obj, "metadata", "uid")
+    return uid
+
+
+def version_of(obj: Obj | None) -> str | None:
+    version: str | None = dig(obj, "metadata", "resourceVersion")
+    return version
+
+
 def controller_of(obj: Obj) -> Obj | None:
     return next((owner for owner in dig(obj, "metadata", "ownerReferences") or () if owner.get("controller")), None)
 

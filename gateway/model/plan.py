@@ -36,6 +36,8 @@ class Step(Value):
     warnings: tuple[str, ...] = ()
     status: Status = Status.PENDING
     error: Problem | None = None
+    report: tuple[str, ...] = ()
+    """What became of its changes, where the status doesn't say it all."""
 
 
 class Approval(Value):
@@ -81,7 +83,7 @@ def digest(steps: Iterable[Step], rehearsals: Iterable[Rehearsal]) -> str:
     hashed, ids = hashlib.sha256(), set()
     for step in steps:
         ids.add(step.id)
-        hashed.update(canonical(step.model_dump(mode="json", exclude={"status", "error"})))
+        hashed.update(canonical(step.model_dump(mode="json", exclude={"status", "error", "report"})))
     for rehearsal in rehearsals:
         if rehearsal.ref[0] in ids and not rehearsal.late:
             hashed.update(rehearsal.model_dump_json().encode())

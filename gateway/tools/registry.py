@@ -4,7 +4,7 @@ import importlib
 import inspect
 import pkgutil
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Annotated, Any
 
@@ -50,6 +50,10 @@ def read_tool(function: Callable[..., Awaitable[Result]]) -> Tool:
 def write_tool(function: Callable[..., Awaitable[list[Change]]]) -> Tool:
     """Its first parameter is a Preview of the cluster. It takes `clusterId` and `dryRun` besides its own."""
     return Tool("write", function, Signature(function, _CLUSTER_ID, _DRY_RUN, writes=True), destructive=True)
+
+
+def repeating(tool: Tool) -> Tool:
+    return replace(tool, repeats=True)
 
 
 @cache

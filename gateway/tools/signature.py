@@ -1,7 +1,7 @@
 """A function's signature as a JSON schema, and as the parser of what clients really send."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Any, get_type_hints
@@ -17,6 +17,8 @@ from gateway.model.objects import Obj
 _IGNORED = frozenset({"confirmToken", "wait_for_previous"})
 # In a write, taking these as absent would widen it to every object or container.
 _NARROWING = frozenset({"labelSelector", "containerName"})
+# Text that may well be a number of seconds.
+_NUMERIC_TEXT = frozenset({"time", "start", "end", "step", "timeout"})
 _UNSHOWN = frozenset({"title", "default", "maxLength", "minLength", "$defs"})
 
 
@@ -56,12 +58,11 @@ class Signature:
                 + ("is required" if problem["type"] == "missing" else problem["msg"].removeprefix("Value error, "))
                 for problem in error.errors(include_input=False)[:5]
             )
-            raise invalid(f"{'; '.join(problems)}. The call is {self.usage}.") from None
+            raise invalid(f"{'; '.join(problems)}. The call is {self.usage()}.") from None
 
-    @property
-    def usage(self) -> str:
+    def usage(self, without: Collection[str] = ()) -> str:
         required = self.schema.get("required", ())
-        names = (name if name in required else f"{name}?" for name in self.schema["properties"])
+        names = (name if name in required else f"{name}?" for name in self.schema["properties"] if name not in without)
         return f"{self._function.__name__}({', '.join(names)})"
 
     def _understood(self, given: Mapping[str, Any], schema: Obj) -> Obj:
@@ -71,7 +72,7 @@ class Signature:
                 if name in _IGNORED:
                     continue
                 nearest = get_close_matches(name[:100], properties, n=1, cutoff=0.5)
-                advice = f"Did you mean `{nearest[0]}`?" if nearest else f"The call is {self.usage}."
+                advice = f"Did you mean `{nearest[0]}`?" if nearest else f"The call is {self.usage()}."
                 raise invalid(f"Unknown argument {name[:100]!r}. {advice}")
             if self._writes and name in _NARROWING and isinstance(value, str) and not value.strip():
                 raise invalid(f"`{name}` is empty, which would widen this write. Give it a value, or leave it out.")
@@ -81,6 +82,8 @@ class Signature:
         return arguments
 
     def _decoded(self, name: str, value: Any, schema: Obj) -> Any:
+        if isinstance(value, float) and schema.get("type") == "string" and name not in _NUMERIC_TEXT:
+            raise invalid(f"`{name}` must be text: as a number, 1.10 would be read as 1.1. Put it in quotes.")
         if isinstance(value, str) and ("items" in schema or "properties" in schema):
             try:
                 value = orjson.loads(value)

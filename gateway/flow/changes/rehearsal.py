@@ -1,0 +1,202 @@
+"""Rehearses changes on the real API server: concurrently where they are independent, else on top of each other."""
+
+import asyncio
+from collections.abc import Awaitable, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from gateway.flow.changes import ownership, secrecy
+from gateway.flow.changes.placeholders import assigned
+from gateway.flow.changes.references import containers, is_new, must_run_first, references
+from gateway.flow.changes.stage import Stage
+from gateway.kube.errors import Refused
+from gateway.kube.writer import Reply
+from gateway.model.change import REMOVALS, Action, Change, Effect, Method, Ref, Rehearsal
+from gateway.model.diff import ABSENT, Mark
+from gateway.model.errors import Code, Failure, invalid
+from gateway.model.objects import Obj, dig, uid_of, version_of
+from gateway.model.patches import merged, patched, with_parents
+from gateway.model.target import Key
+
+ATTEMPTS = 20
+"""How often a request is repeated while others keep changing its object. A rollout in progress takes about five."""
+_AT_ONCE = 12
+_BY_UID_ALONE = (Method.EVICT, Method.FORCE_EVICT)
+
+
+class Job(NamedTuple):
+    ref: Ref
+    change: Change
+    stage: Stage
+    known: Obj | Mark | None = ABSENT
+    """The object as it was last seen. It saves a read: if it is out of date, the pinned request is refused."""
+
+
+class Failed(Failure):
+    """A rehearsal failed. `live` is the object that it was tried on, or ABSENT if that could not be read."""
+
+    def __init__(self, job: Job, cause: Failure, live: Obj | Mark | None) -> None:
+        message = secrecy.Scrubber(job.change, live if isinstance(live, dict) else None, job.stage.masks).error(cause)
+        code = cause.code
+        if isinstance(cause, Refused) and code not in (Code.CLUSTER_UNREACHABLE, Code.TIMEOUT):
+            # Admission refuses with 403 too, but only RBAC says "cannot VERB resource".
+            by_rbac = cause.status == 403 and (" cannot " in cause.detail or "RBAC" in cause.detail)
+            code = Code.FORBIDDEN if by_rbac else Code.DRY_RUN_FAILED
+            message = f"The cluster refused the change to {job.change.target}: {message}"
+        super().__init__(code, message)
+        self.ref, self.live, self.cause = job.ref, live, cause
+
+
+async def rehearse(jobs: Sequence[Job], planned: Mapping[Key, Rehearsal], *, explain: bool) -> list[Rehearsal]:
+    """Rehearse in the light of what is `planned`: the last change to each object that will have run by then.
+
+    With `explain`, also find out what an apply takes from other field managers.
+    """
+    slots = asyncio.Semaphore(_AT_ONCE)
+    latest: dict[Key, asyncio.Task[Rehearsal]] = {}
+
+    async def one(job: Job, keys: list[Key], awaited: Mapping[Key, Awaitable[Rehearsal]]) -> Rehearsal:
+        earlier = {key: planned[key] for key in keys if key in planned}
+        earlier |= {key: await task for key, task in awaited.items()}
+        async with slots:
+            return await _Rehearser(job, earlier, explain=explain).run()
+
+    tasks = []
+    for job in jobs:
+        keys = [job.change.target.key, *references(job.change)]
+        tasks.append(asyncio.create_task(one(job, keys, {key: latest[key] for key in keys if key in latest})))
+        latest[keys[0]] = tasks[-1]
+    try:
+        return [await task for task in tasks]
+    finally:
+        for task in tasks:
+            if not task.cancel() and not task.cancelled():
+                task.exception()
+
+
+class _Rehearser:
+    def __init__(self, job: Job, earlier: dict[Key, Rehearsal], *, explain: bool) -> None:
+        self._job, self._change, self._stage, self._explain = job, job.change, job.stage, explain
+        self._previous = earlier.pop(job.change.target.key, None)
+        self._referred = earlier
+        self._first = [each for each in earlier.values() if must_run_first(each)]
+        self._live: Obj | Mark | None = ABSENT
+        self._taken: list[ownership.Conflict] = []
+
+    async def run(self) -> Rehearsal:
+        try:
+            self._check_order()
+            previous = self._previous
+            if previous and is_new(previous):
+                return self._deferred(_unborn(previous.effect.sides[1] or {}))
+            if previous and (previous.deferred or previous.effect.after is None):
+                return self._deferred(previous.effect.after)
+            if self._first:
+                around = containers(self._change.target)
+                empty = any(is_new(self._referred[key]) for key in around if key in self._referred)
+                return self._deferred(previous.effect.after if previous else None if empty else await self._read())
+            return await self._rehearsed()
+        except Failure as failure:
+            raise Failed(self._job, failure, self._live) from None
+
+    def _check_order(self) -> None:
+        change, left = self._change, self._previous and self._previous.effect.after
+        for key in containers(change.target):
+            holder = self._referred.get(key)
+            if holder and holder.action is Action.DELETE and change.method not in REMOVALS:
+                raise invalid(f"{change.target} needs {holder.target}, which step {holder.ref[0]} deletes.")
+        if left and change.method is Method.APPLY:
+            raise invalid(
+                f"An apply can't follow another change to {change.target} in one plan. "
+                "Put the apply first, or make this change with `patch_k8s`."
+            )
+        if left and left.get("apiVersion") != change.target.resource.api_version and change.method not in REMOVALS:
+            raise invalid(f"The plan changes {change.target} under two API versions. Use the cluster's preferred one.")
+
+    async def _read(self) -> Obj | None:
+        live = await self._stage.reader.find(self._change.target)
+        meant = dig(self._change.body, "preconditions", "uid") if self._change.method in REMOVALS else None
+        self._live = live = None if meant and meant != uid_of(live) else live
+        return live
+
+    def _deferred(self, before: Obj | None) -> Rehearsal:
+        """The change as submitted, since the cluster can't rehearse it yet."""
+        change, after = self._change, None
+        self._require(before)
+        if change.method in (Method.APPLY, Method.MERGE_PATCH):
+            after = merged(before, change.body)
+        elif before is not None and change.method not in REMOVALS:
+            fills = change.method is Method.PUT_FIELDS
+            after = patched(before, with_parents(change.body, before) if fills else change.body)
+        return self._result(Effect(before=before, after=after), (), deferred=True)
+
+    def _require(self, before: Obj | None) -> None:
+        if before is not None:
+            if self._change.method not in REMOVALS:
+                secrecy.refuse_probing(self._change, before, self._stage.masks)
+        elif self._change.method not in (Method.APPLY, *REMOVALS):
+            raise Failure(Code.NOT_FOUND, f"{self._change.target} does not exist, or won't by then. Create it first.")
+
+    async def _rehearsed(self) -> Rehearsal:
+        change, known = self._change, self._job.known
+        pinned = change.method is Method.APPLY or (known is not None and change.method not in _BY_UID_ALONE)
+        if not isinstance(known, Mark) and pinned and not self._previous:
+            with suppress(Refused):
+                return await self._attempt(known)
+        for attempt in range(ATTEMPTS):
+            live = await self._read()
+            try:
+                return await self._attempt(live)
+            except Refused as refusal:
+                # Any refusal may only mean that the object has just changed, or gone.
+                stale = refusal.status == 409 or version_of(await self._read()) != version_of(live)
+                if not stale or attempt == ATTEMPTS - 1:
+                    raise
+        raise AssertionError("the last attempt returns or raises")
+
+    async def _attempt(self, live: Obj | None) -> Rehearsal:
+        change, earlier = self._change, self._previous.effect if self._previous and live else None
+        before = earlier.after if earlier else live
+        self._require(before)
+        if before is None and change.method in REMOVALS:
+            return self._result(Effect(before=None, after=None), ["It does not exist, so there is nothing to do."])
+        if change.method is Method.APPLY and dig(live, "metadata", "deletionTimestamp"):
+            raise Failure(Code.DRY_RUN_FAILED, f"{change.target} is being deleted. Apply it once it is gone.")
+        reply = await self._dry_run(live, earlier.after if earlier else None)
+        effect = Effect(before=before, after=reply.after, assigned=assigned(change, before, reply.after, earlier))
+        warnings = secrecy.Scrubber(change, before, self._stage.masks).texts(reply.warnings)
+        private: list[str] = []
+        if self._explain and before and change.method is Method.APPLY:
+            public, private = ownership.surprises(change, effect, self._taken, self._stage.masks)
+            warnings += public
+        return self._result(effect, warnings).but(private_warnings=tuple(private))
+
+    async def _dry_run(self, live: Obj | None, on: Obj | None) -> Reply:
+        change, writer = self._change, self._stage.writer
+        probing = self._explain and live is not None and change.method is Method.APPLY
+        try:
+            return await writer.rehearse(change, live, on=on, force=not probing)
+        except Refused as refusal:
+            if change.method is Method.EVICT and refusal.status == 429:
+                return Reply(None, ())  # A budget blocks it for now, which its blast radius will say.
+            self._taken = ownership.conflicts(refusal)
+            if not self._taken:
+                raise
+        return await writer.rehearse(change, live)
+
+    def _result(self, effect: Effect, warnings: Sequence[str], *, deferred: bool = False) -> Rehearsal:
+        needs = [*self._first, *filter(None, [self._previous])]
+        return Rehearsal(
+            ref=self._job.ref,
+            change=self._change,
+            action=REMOVALS.get(self._change.method) or (Action.CREATE if effect.before is None else Action.UPDATE),
+            effect=effect,
+            deferred=deferred,
+            needs=tuple(sorted(each.ref for each in needs)),
+            warnings=(*self._change.warnings, *warnings),
+        )
+
+
+def _unborn(obj: Obj) -> Obj:
+    """An object that the plan creates has no identity yet."""
+    return dict(merged(obj, {"metadata": {"uid": None, "creationTimestamp": None}}))

@@ -1,0 +1,84 @@
+"""An agent's calls. Each one is put to the policy, and is on the record before it is answered."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from gateway.flow import gate
+from gateway.flow.call import Call
+from gateway.flow.plans.lifecycle import Lifecycle
+from gateway.flow.plans.tools import PLAN_TOOLS, Context, append_step_to_plan, write_directly
+from gateway.kube.reader import Reader
+from gateway.model.audit import Event
+from gateway.model.errors import Code, Failure
+from gateway.model.principal import Principal
+from gateway.tools.registry import Result, Tool, cluster_tools
+from gateway.tools.results import render
+
+log = logging.getLogger(__name__)
+
+# Clients give up after 60 s.
+_CALL_SECONDS = 55
+
+
+class Listed(NamedTuple):
+    tool: Tool
+    description: str
+
+
+class Dispatcher:
+    def __init__(self, lifecycle: Lifecycle) -> None:
+        self._lifecycle, self._services = lifecycle, lifecycle.services
+        self.tools = cluster_tools() | PLAN_TOOLS
+
+    async def list_tools(self, caller: Principal) -> list[Listed]:
+        decision = await self._services.policy.tools(caller, {name: tool.kind for name, tool in self.tools.items()})
+        decision.enforce()
+        writes = (tool for name, tool in self.tools.items() if name in decision.whitelist)
+        manual = "".join(
+            f"\n{tool.signature.usage(without=('clusterId', 'dryRun'))}: {tool.description}" for tool in writes
+        )
+        return [
+            Listed(tool, tool.description + (manual if tool is append_step_to_plan else ""))
+            for name, tool in self.tools.items()
+            if name in decision.visible
+        ]
+
+    async def call(self, caller: Principal, name: str, arguments: Mapping[str, Any]) -> str:
+        """The answer's text, or Failure."""
+        tool = self.tools.get(name)
+        call = Call(caller, name[:100], tool.kind if tool else "")
+        text, failure = "", None
+        try:
+            async with asyncio.timeout(_CALL_SECONDS):
+                text = render(await self._answer(call, tool, arguments))
+        except Failure as refusal:
+            failure = refusal
+        except TimeoutError:
+            failure = Failure(Code.TIMEOUT, f"The call took more than {_CALL_SECONDS} s. Ask for less at a time.")
+        except Exception:
+            log.exception("The tool %s failed", call.tool)
+            failure = Failure(Code.INTERNAL, "The gateway failed on this call. Its log has the cause.")
+        entries = [call.entry(Event.TOOL_CALL, failure)]
+        if failure and failure.code is Code.APPROVAL_REQUIRED:
+            entries.append(call.entry(Event.APPROVAL_GATE_BLOCKED, failure, action="update"))
+        await self._services.ledger.add(*entries)
+        if failure:
+            raise failure
+        return text
+
+    async def _answer(self, call: Call, tool: Tool | None, arguments: Mapping[str, Any]) -> Result:
+        admitted = await gate.admit(self._services, call, tool, arguments)
+        decision = admitted.decision
+        if admitted.tool.kind == "write":
+            return await write_directly(Context(self._lifecycle, call), admitted)
+        if admitted.tool.kind == "plan":
+            first: object = Context(self._lifecycle, call)
+        elif admitted.cluster:
+            scope = decision.scope
+            first = Reader(admitted.cluster, call.principal.identity, scope.read, scope, decision.masks)
+        else:
+            first = decision.scope
+        result: Result = await admitted.tool.function(first, **admitted.arguments)
+        return result

@@ -1,0 +1,1 @@
+"""Running an approved plan, and keeping a true record of it."""

@@ -1,0 +1,125 @@
+"""Before anything is written: rehearse again, compare with what was approved, and ask today's policy."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from gateway.flow import gate
+from gateway.flow.call import Call
+from gateway.flow.changes import drift
+from gateway.flow.changes.blast import with_facts
+from gateway.flow.changes.rehearsal import Failed, Job, rehearse
+from gateway.flow.changes.stage import Stage
+from gateway.flow.services import Services
+from gateway.model.change import Ref, Rehearsal
+from gateway.model.diff import ABSENT, Mark
+from gateway.model.errors import Failure
+from gateway.model.objects import uid_of
+from gateway.model.plan import Plan
+from gateway.model.principal import Principal
+from gateway.model.target import Aim, Key
+from gateway.tools.registry import cluster_tools
+
+
+class Halt(Failure):
+    """The plan can't go on, because of this change."""
+
+    def __init__(self, ref: Ref, failure: Failure) -> None:
+        super().__init__(failure.code, failure.message)
+        self.ref = ref
+
+
+class Checker:
+    def __init__(self, services: Services, plan: Plan, actor: Principal, rehearsals: Sequence[Rehearsal]) -> None:
+        self._services, self._plan = services, plan
+        self._siblings = {
+            step_id: Counter(each.action for each in changes)
+            for step_id, changes in groupby(rehearsals, lambda each: each.ref[0])
+        }
+        self._calls = {step.id: Call(actor, step.tool, plan=plan) for step in plan.steps}
+        self.stages: dict[int, Stage] = {}
+        """For each step, as of its latest check."""
+        self.created: dict[Key, str | None] = {}
+        """The UIDs of the objects that this run has created."""
+
+    def call(self, step_id: int) -> Call:
+        return self._calls[step_id]
+
+    async def check(self, approved: Sequence[Rehearsal]) -> list[Rehearsal]:
+        """The fresh rehearsals of these changes, or Halt."""
+        fresh = await self.rehearsed(approved)
+        stages = set(self.stages.values())
+        surveys = {stage.cluster.id: stage.survey() for stage in stages}
+        for step_id, changes in groupby(fresh, lambda each: each.ref[0]):
+            call, stage = self._calls[step_id], self.stages[step_id]
+            judged = await with_facts(surveys[stage.cluster.id], list(changes))
+            try:
+                decision = await self._services.policy.changes(
+                    call.principal,
+                    call.tool,
+                    judged,
+                    stage.masks,
+                    siblings=self._siblings.get(step_id) or Counter(each.action for each in judged),
+                    approved=self._plan,
+                )
+                call.note(decision).enforce()
+            except Failure as failure:
+                raise Halt(judged[0].ref, failure) from None
+        return fresh
+
+    async def rehearsed(self, approved: Sequence[Rehearsal]) -> list[Rehearsal]:
+        """The part of a check that looks for drift."""
+        await self._stage(approved)
+        jobs = [
+            Job(each.ref, each.change, self.stages[each.ref[0]], ABSENT if each.needs else each.effect.before)
+            for each in approved
+        ]
+        try:
+            fresh = await rehearse(jobs, {}, explain=False)
+        except Failed as failed:
+            raise Halt(
+                failed.ref, self._cause(next(each for each in approved if each.ref == failed.ref), failed)
+            ) from None
+        for old, new in zip(approved, fresh, strict=True):
+            try:
+                drift.check_identity(old, new.effect.before, self._uid(old))
+                await drift.check_content(self.stages[old.ref[0]], old, new)
+            except Failure as failure:
+                raise Halt(old.ref, failure) from None
+        return [
+            new.but(deferred=old.deferred, late=old.late, level=old.level, findings=old.findings)
+            for old, new in zip(approved, fresh, strict=True)
+        ]
+
+    async def stage(self, step_id: int, cluster_id: str) -> Stage:
+        call = self._calls[step_id]
+        call.aim = Aim(cluster=cluster_id)
+        decision = await gate.ask(self._services, call, cluster_tools().get(call.tool), in_plan=not self._plan.direct)
+        decision.enforce()
+        self.stages[step_id] = Stage(self._services.clusters.get(cluster_id), call.principal, decision)
+        return self.stages[step_id]
+
+    async def _stage(self, approved: Sequence[Rehearsal]) -> None:
+        asked: dict[tuple[str, str], Stage] = {}
+        for step_id, changes in groupby(approved, lambda each: each.ref[0]):
+            first, call = next(changes), self._calls[step_id]
+            question = call.tool, first.target.cluster
+            try:
+                asked[question] = self.stages[step_id] = asked.get(question) or await self.stage(step_id, question[1])
+            except Failure as failure:
+                raise Halt(first.ref, failure) from None
+            call.aim = replace(call.aim, cluster=first.target.cluster)
+
+    def _uid(self, approved: Rehearsal) -> str | None:
+        return self.created.get(approved.target.key) or uid_of(approved.effect.before)
+
+    def _cause(self, approved: Rehearsal, failed: Failed) -> Failure:
+        if isinstance(failed.live, Mark):
+            return failed
+        try:
+            drift.check_identity(approved, failed.live, self._uid(approved))
+        except Failure as drifted:
+            return drifted
+        was_there = failed.live is not None and not approved.needs
+        return (was_there and drift.explain_failure(approved, failed.live or {})) or failed

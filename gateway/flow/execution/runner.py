@@ -1,0 +1,68 @@
+"""Owns the runs, so that they go on when a client leaves; and closes the plans whose runner has died."""
+
+import asyncio
+import secrets
+from collections.abc import Coroutine, Sequence
+from typing import Any, TypeVar
+
+from gateway.flow.call import Call
+from gateway.flow.execution.journal import Journal
+from gateway.flow.execution.run import Run
+from gateway.flow.services import Services
+from gateway.model.audit import Entry
+from gateway.model.change import Outcome, Problem, Rehearsal, Status
+from gateway.model.errors import Code, Failure
+from gateway.model.plan import Plan
+from gateway.model.principal import Principal
+
+T = TypeVar("T")
+
+
+class Runner:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    async def start(self, plan: Plan, entry: Entry, actor: Principal, rehearsals: Sequence[Rehearsal]) -> Plan:
+        """Spend the token by saving the plan as APPLYING, and run it. Of several callers, all but one get Stale."""
+
+        async def spend() -> Plan:
+            holder = secrets.token_hex(16)
+            spent = await self._services.ledger.save(plan, entry, holder=holder)
+            self._own(Run(self._services, spent, actor, holder, rehearsals).execute())
+            return spent
+
+        return await asyncio.shield(self._own(spend()))
+
+    async def finish(self) -> None:
+        """Wait for the runs. Once the ledger is closing, each stops after its current change."""
+        while self._tasks:
+            await asyncio.wait(self._tasks)
+
+    async def recover(self) -> None:
+        """Close the plans whose lease has run out. Nothing is resumed, and nothing is sent again."""
+        holder, plans = secrets.token_hex(16), self._services.store.plans
+        for plan_id in await plans.seize_abandoned(holder):
+            if (plan := await plans.get(plan_id)) is None:
+                continue
+            journal = Journal(self._services, plan, holder, await plans.rehearsals(plan_id))
+            journal.outcomes = await plans.outcomes(plan_id)
+            failure = Failure(
+                Code.INTERRUPTED,
+                "The gateway that ran this plan stopped before its end. Read any object whose change is UNKNOWN, "
+                "and propose the rest again.",
+            )
+            for outcome in list(journal.outcomes.values()):
+                if outcome.status is Status.APPLYING:
+                    journal.note(Outcome(ref=outcome.ref, status=Status.UNKNOWN, error=Problem.of(failure)))
+            for step in plan.steps:
+                if step.status is Status.APPLYING:
+                    journal.end_step(step.id, Call(None, plan=plan), failure)
+            finished = all(step.status is Status.APPLIED for step in plan.included)
+            await journal.close(None if finished else failure)
+
+    def _own(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task

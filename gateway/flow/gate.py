@@ -1,0 +1,78 @@
+"""The gate that every call passes: normalise its arguments, ask the policy, and obey."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from gateway.flow.call import Call
+from gateway.flow.services import Services
+from gateway.kube.clusters import Cluster
+from gateway.model.decision import CallDecision
+from gateway.model.errors import Code, Failure
+from gateway.model.objects import Obj
+from gateway.model.resources import WORKLOADS
+from gateway.model.target import Aim
+from gateway.tools.registry import Tool
+
+
+@dataclass(frozen=True, slots=True)
+class Admitted:
+    tool: Tool
+    arguments: Obj
+    """The function's own, by parameter name."""
+    decision: CallDecision
+    cluster: Cluster | None
+    dry_run: bool
+
+
+async def admit(
+    services: Services, call: Call, tool: Tool | None, given: Mapping[str, Any], *, in_plan: bool = False
+) -> Admitted:
+    """Even a call that can't be understood is put to the policy, whose refusal comes first."""
+    arguments: Obj = {}
+    problem: Failure | None = None
+    cluster_id = given.get("clusterId")
+    call.aim = Aim(cluster=str(cluster_id)[:300] if isinstance(cluster_id, str | int) else "")
+    cluster = services.clusters.get(call.aim.cluster)
+    if tool:
+        try:
+            arguments = tool.signature.parse(given)
+            arguments.pop("cluster_id", None)
+            call.aim = await _aim(call, cluster, arguments)
+        except Failure as failure:
+            problem = failure
+    decision = await ask(services, call, tool, in_plan=in_plan)
+    if problem and not call.aim.cluster and decision.code is Code.NOT_FOUND:
+        raise problem
+    decision.enforce()
+    if problem:
+        raise problem
+    if tool is None:
+        raise Failure(Code.INVALID_ARGUMENT, f"There is no tool {call.tool!r}. List the tools, and pick one of them.")
+    return Admitted(tool, arguments, decision, cluster, arguments.pop("dry_run", False))
+
+
+async def ask(services: Services, call: Call, tool: Tool | None, *, in_plan: bool) -> CallDecision:
+    kind = tool.kind if tool else None
+    decision = await services.policy.call(
+        call.principal, call.tool, kind, call.aim, clusters=services.clusters.ids, in_plan=in_plan
+    )
+    call.level = decision.level
+    return call.note(decision)
+
+
+async def _aim(call: Call, cluster: Cluster | None, arguments: Obj) -> Aim:
+    namespace = arguments.get("namespace") or ""
+    name = arguments.get("name") or arguments.get("pod_name") or arguments.get("node_name") or ""
+    group, plural = arguments.get("api_group") or "", arguments.get("resource") or ""
+    resource = WORKLOADS.get(arguments.get("kind", ""))
+    if cluster and plural:
+        try:
+            resource = await cluster.discovery.resource(group, plural, identity=call.principal.identity)
+        except Failure as failure:
+            # What discovery doesn't know is for the tool to judge: a plan may be about to define it.
+            if failure.code not in (Code.NOT_FOUND, Code.INVALID_ARGUMENT):
+                raise
+    if resource:
+        group, plural, namespace = resource.group, resource.plural, resource.home(namespace, name)
+    return Aim(call.aim.cluster, namespace, group, plural, name)

@@ -1,0 +1,131 @@
+"""A plan as an agent reads it: compact, masked, and with what to do next."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import orjson
+
+from gateway.flow.plans.draft import Drafted
+from gateway.model.change import Problem, Rehearsal, Status
+from gateway.model.decision import Level, PlanStatus
+from gateway.model.diff import ABSENT, diff, path_text
+from gateway.model.masks import Masks
+from gateway.model.objects import CHANGE_CAUSE, Obj
+from gateway.model.plan import Plan, Step
+
+_NEXT = {
+    PlanStatus.CREATED: "Add steps with append_step_to_plan, then call finalize_plan.",
+    PlanStatus.PENDING: "Give the person reviewUrl, then wait with get_plan_approve_status(waitSeconds=50).",
+    PlanStatus.APPROVED: "Call apply_plan with the approvalToken from get_plan_approve_status.",
+    PlanStatus.APPLYING: "It is still running. Wait with get_plan_approve_status(waitSeconds=50).",
+    PlanStatus.APPLIED: "Done. Check the result; undo_plan proposes the reverse.",
+    PlanStatus.PARTIAL_APPLIED: "It stopped part way and won't resume. Propose the rest anew, or call undo_plan.",
+    PlanStatus.FAILED: "Nothing changed. Mend the cause, and propose a new plan.",
+    PlanStatus.REJECTED: "Tell the person the reason. Don't propose the same again.",
+    PlanStatus.CANCELED: "Nothing changed.",
+    PlanStatus.EXPIRED: "Nothing changed. If it is still wanted, propose a new plan.",
+}
+_MOST_STEPS = 100
+_NOTES_BYTES = 20_000
+_DIFF_BYTES = 16_000
+_LONGEST_VALUE = 600
+
+
+class _Budget:
+    def __init__(self, size: int) -> None:
+        self._left = size
+
+    def take(self, items: Iterator[object] | Sequence[object], total: int) -> list[object]:
+        taken: list[object] = []
+        for item in items:
+            size = len(orjson.dumps(item))
+            if size > self._left:
+                return [*taken, f"{total - len(taken)} more, too long to show here; see the plan's page"]
+            self._left -= size
+            taken.append(item)
+        return taken
+
+
+def plan_answer(plan: Plan, review_url: str, *, drafted: Sequence[Drafted] = (), token: str = "") -> Obj:
+    answer: Obj = {"planId": plan.id, "status": plan.status, "dangerLevel": plan.level, "reviewUrl": review_url}
+    answer["expiresAt"] = plan.expires_at and plan.expires_at.strftime("%Y-%m-%dT%H:%M:%SZ")
+    answer["next"] = "Call apply_plan with approvalToken." if token else _NEXT[plan.status]
+    if token:
+        answer["approvalToken"] = token
+    if plan.reason and not any(step.error and step.error.message == plan.reason for step in plan.steps):
+        answer["reason"] = plan.reason
+    # Only an undo can have more steps than fit. Those that went wrong come first.
+    shown = sorted(sorted(plan.steps, key=lambda step: step.error is None)[:_MOST_STEPS], key=lambda step: step.id)
+    notes, diffs = _Budget(_NOTES_BYTES), _Budget(_DIFF_BYTES)
+    steps = {step.id: _step(step, notes) for step in shown}
+    for each in drafted:
+        if each.step.id in steps:
+            steps[each.step.id]["diff"] = _diff(each, diffs)
+    answer["steps"] = list(steps.values())
+    if len(shown) < len(plan.steps):
+        answer["moreSteps"] = len(plan.steps) - len(shown)
+    return answer
+
+
+def counts(plan: Plan) -> Obj:
+    by_status = Counter(step.status for step in plan.steps)
+    failed = by_status[Status.FAILED] + by_status[Status.UNKNOWN]
+    return {"applied": by_status[Status.APPLIED], "failed": failed, "skipped": by_status[Status.SKIPPED]}
+
+
+def diff_answer(drafted: Drafted) -> list[object]:
+    return _diff(drafted, _Budget(_DIFF_BYTES))
+
+
+def rehearsal_answer(drafted: Drafted, level: Level) -> Obj:
+    step = drafted.step
+    warnings = _Budget(_NOTES_BYTES).take(step.warnings, len(step.warnings))
+    return {"dryRun": True, "tool": step.tool, "dangerLevel": level, "warnings": warnings, "diff": diff_answer(drafted)}
+
+
+def error_answer(problem: Problem) -> Obj:
+    return {"errorCode": problem.code, "message": problem.message}
+
+
+def _step(step: Step, notes: _Budget) -> Obj:
+    answer: Obj = {"stepId": step.id, "tool": step.tool, "dangerLevel": step.level, "status": step.status}
+    if step.report:
+        answer["report"] = notes.take(step.report, len(step.report))
+    answer["warnings"] = notes.take(step.warnings, len(step.warnings))
+    answer["error"] = step.error and error_answer(step.error)
+    return answer
+
+
+def _diff(drafted: Drafted, budget: _Budget) -> list[object]:
+    return budget.take((_change(each, drafted.masks) for each in drafted.rehearsals), len(drafted.rehearsals))
+
+
+def _change(rehearsal: Rehearsal, masks: Masks) -> Obj:
+    """Masked first and compared after, so that the agent can't tell whether a masked value is what it sent."""
+    answer: Obj = {"action": rehearsal.action, "target": str(rehearsal.target)}
+    if rehearsal.deferred:
+        answer["rehearsed"] = "at execution"
+    if rehearsal.facts.irreversible:
+        answer["irreversible"] = rehearsal.facts.irreversible
+    if rehearsal.effect.before is None or rehearsal.effect.after is None:
+        return answer
+    of = rehearsal.target.resource.type
+    before, after = (masks.hidden(side, of) or {} for side in rehearsal.effect.sides)
+    answer["edits"] = [
+        {"path": path_text(edit.path)}
+        | {
+            side: _short(value)
+            for side, value in (("before", edit.before), ("after", edit.after))
+            if value is not ABSENT
+        }
+        for edit in diff(before, after)
+        if edit.path[-1] != CHANGE_CAUSE or isinstance(rehearsal.change.body, dict)
+    ]
+    if any(masks.spots(after, of)):
+        answer["masked"] = "not compared"
+    return answer
+
+
+def _short(value: object) -> object:
+    text = value if isinstance(value, str) else orjson.dumps(value).decode()
+    return value if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}… ({len(text):,} characters)"

@@ -1,0 +1,147 @@
+"""Turns requests for steps into rehearsed and judged steps. A draft stores nothing and writes nothing."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gateway.flow import gate
+from gateway.flow.call import Call
+from gateway.flow.changes import secrecy
+from gateway.flow.changes.blast import with_facts
+from gateway.flow.changes.rehearsal import Job, rehearse
+from gateway.flow.changes.stage import Stage
+from gateway.flow.changes.survey import Survey
+from gateway.flow.execution.journal import action_of, aim_of
+from gateway.flow.services import Services
+from gateway.model.audit import Entry, Event
+from gateway.model.change import Rehearsal
+from gateway.model.diff import ABSENT
+from gateway.model.errors import Code, Failure, invalid
+from gateway.model.masks import Masks
+from gateway.model.plan import MAX_CHANGES, MAX_STEPS, Plan, Reach, Step
+from gateway.model.principal import Principal
+from gateway.tools.registry import cluster_tools
+
+_MOST_WARNINGS = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    tool: str
+    args: Mapping[str, Any]
+    description: str
+    wait_seconds: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Drafted:
+    step: Step
+    rehearsals: list[Rehearsal]
+    masks: Masks
+    call: Call
+    dry_run: bool
+
+    def entry(self, plan: Plan) -> Entry:
+        self.call.plan, self.call.aim = plan, aim_of(self.rehearsals)
+        return self.call.step_entry(
+            Event.STEP_ACCEPTED, plan.steps[self.step.id - 1], action=action_of(self.rehearsals)
+        )
+
+
+class Draft:
+    def __init__(self, services: Services, caller: Principal, plan: Plan, earlier: Sequence[Rehearsal] = ()) -> None:
+        self._services, self._caller, self._plan = services, caller, plan
+        self._planned = {each.target.key: each for each in earlier}
+        self._count = len(earlier)
+        self._surveys: dict[str, Survey] = {}
+        self.added: list[Drafted] = []
+
+    @property
+    def plan(self) -> Plan:
+        return self._plan.but(steps=(*self._plan.steps, *(each.step for each in self.added)))
+
+    @property
+    def rehearsals(self) -> list[Rehearsal]:
+        return [rehearsal for each in self.added for rehearsal in each.rehearsals]
+
+    async def add(self, request: Request) -> Drafted:
+        """A step that is refused stays out, and goes on the record."""
+        call = Call(self._caller, request.tool[:100], plan=self._plan if self._plan.version else None)
+        try:
+            tool = cluster_tools().get(request.tool)
+            if tool is None or tool.kind != "write":
+                names = ", ".join(name for name, each in cluster_tools().items() if each.kind == "write")
+                raise invalid(f"{call.tool!r} is not a write tool, so it can't be a step. The write tools: {names}.")
+            admitted = await gate.admit(self._services, call, tool, request.args, in_plan=True)
+            return await self.add_admitted(call, admitted, request)
+        except Failure as failure:
+            await self._services.ledger.add(call.entry(Event.STEP_REFUSED, failure, level=call.level))
+            raise
+
+    async def add_admitted(self, call: Call, admitted: gate.Admitted, request: Request) -> Drafted:
+        step_id = len(self._plan.steps) + len(self.added) + 1
+        if step_id > MAX_STEPS and not self._plan.undo_of:
+            raise Failure(Code.TOO_LARGE, f"A plan holds at most {MAX_STEPS} steps. Put the rest in another plan.")
+        stage = Stage(admitted.cluster, self._caller, admitted.decision)
+        rehearsals = await self._judged(call, stage, await self._rehearsed(stage, step_id, admitted))
+        step = Step(
+            id=step_id,
+            tool=admitted.tool.name,
+            description=request.description,
+            level=admitted.decision.level,
+            reach=tuple(
+                dict.fromkeys(Reach(place=each.target.place, level=each.level) for each in rehearsals if each.level)
+            ),
+            changes=len(rehearsals),
+            needs=tuple(sorted({ref[0] for each in rehearsals for ref in each.needs} - {step_id})),
+            wait_seconds=request.wait_seconds,
+            repeat=admitted.arguments if admitted.tool.repeats else None,
+            warnings=_warnings(rehearsals),
+        )
+        self.added.append(Drafted(step, rehearsals, stage.masks, call, admitted.dry_run))
+        self._planned |= {each.target.key: each for each in rehearsals}
+        self._count += len(rehearsals)
+        return self.added[-1]
+
+    async def _rehearsed(self, stage: Stage, step_id: int, admitted: gate.Admitted) -> list[Rehearsal]:
+        preview = stage.preview(self._plan.id, self._planned)
+        changes = await admitted.tool.function(preview, **admitted.arguments)
+        if self._count + len(changes) > MAX_CHANGES:
+            raise Failure(Code.TOO_LARGE, f"A plan holds at most {MAX_CHANGES:,} changes. Split it into several.")
+        for change in changes:
+            secrecy.refuse_markers(change)
+        jobs = [
+            Job((step_id, index), change, stage, preview.seen.get(change.target.key, ABSENT))
+            for index, change in enumerate(changes)
+        ]
+        survey = self._surveys.setdefault(stage.cluster.id, stage.survey())
+        return await with_facts(survey, await rehearse(jobs, self._planned, explain=True))
+
+    async def _judged(self, call: Call, stage: Stage, rehearsals: list[Rehearsal]) -> list[Rehearsal]:
+        siblings = Counter(each.action for each in rehearsals)
+        decision = await self._services.policy.changes(
+            self._caller, call.tool, rehearsals, stage.masks, siblings=siblings
+        )
+        call.note(decision).enforce()
+        return [
+            each.but(level=verdict.level, findings=verdict.findings)
+            for each, verdict in zip(rehearsals, decision.verdicts, strict=True)
+        ]
+
+
+def _warnings(rehearsals: list[Rehearsal]) -> tuple[str, ...]:
+    """What the agent should know, each thing once. The plan's page has them all, change by change."""
+    targets: dict[str, list[str]] = {}
+    for each in rehearsals:
+        for text in (*(f"{finding.message} {finding.remedy}" for finding in each.findings), *each.warnings):
+            targets.setdefault(text, []).append(str(each.target))
+    lines = [
+        text
+        if len(rehearsals) == 1 or names[0] in text
+        else f"{names[0]}{f' and {len(names) - 1} more' if names[1:] else ''}: {text}"
+        for text, names in targets.items()
+    ]
+    if len(lines) > _MOST_WARNINGS:
+        lines[_MOST_WARNINGS:] = [f"{len(lines) - _MOST_WARNINGS} more warnings are on the plan's page."]
+    return tuple(lines) if rehearsals else ("Nothing matches, so this step changes nothing.",)

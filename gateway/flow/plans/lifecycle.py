@@ -1,0 +1,202 @@
+"""A plan's transitions. The policy says which are legal and where they lead; the store makes each one atomic."""
+
+import hashlib
+import secrets
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from gateway.flow.call import Call
+from gateway.flow.execution.runner import Runner
+from gateway.flow.plans.draft import Draft
+from gateway.flow.services import Services
+from gateway.model.audit import Entry, Event, now
+from gateway.model.change import Status
+from gateway.model.decision import PlanAction, PlanDecision, PlanStatus
+from gateway.model.errors import Code, Failure
+from gateway.model.plan import Approval, Plan, digest
+from gateway.model.principal import Principal
+from gateway.store.plans import Stale
+
+T = TypeVar("T")
+
+_RACES = 10
+
+
+def new_plan(proposer: Principal, description: str, **fields: Any) -> Plan:
+    time = now()
+    return Plan(
+        id=secrets.token_hex(8), description=description, proposer=proposer, created_at=time, since=time, **fields
+    )
+
+
+class Lifecycle:
+    def __init__(self, services: Services, runner: Runner) -> None:
+        self.services, self._runner = services, runner
+        self._plans, self._ledger = services.store.plans, services.ledger
+
+    def token(self, plan: Plan) -> str:
+        """Recomputed whenever it is needed, and never stored."""
+        approved_at = str(int(plan.approved_at.timestamp())) if plan.approved_at else ""
+        return self.services.store.keyring.sign(
+            "approval", plan.id, plan.proposer.id, plan.approved_digest, approved_at
+        )
+
+    async def load(self, call: Call, plan_id: str) -> Plan:
+        call.plan = await self._plans.get(plan_id) if plan_id.isascii() and plan_id.isalnum() else None
+        if call.plan is None:
+            raise Failure(Code.NOT_FOUND, f"There is no plan {plan_id[:40]!r}. `list_plans` names yours.")
+        return call.plan
+
+    async def ask(self, call: Call, action: PlanAction, plan: Plan, **facts: Any) -> PlanDecision:
+        """Ask, and obey a refusal. Whatever the question, the answer may be that the plan's time is up."""
+        decision = call.note(await self.services.policy.plan(call.caller, action, plan, **facts))
+        if decision.status is PlanStatus.EXPIRED and call.plan and call.plan.status is not PlanStatus.EXPIRED:
+            expired = _moved(call.plan, decision)
+            entry = Call(None, plan=expired, revision=decision.revision).entry(Event.PLAN_EXPIRED, asked=decision.asked)
+            call.plan = await self._ledger.save(expired, entry)
+        decision.enforce()
+        return decision
+
+    async def on(self, call: Call, plan_id: str, act: Callable[[Plan], Awaitable[T]]) -> T:
+        """Act on the plan as it stands. If someone else gets there first, start again from what they left."""
+        for _ in range(_RACES):
+            with suppress(Stale):
+                return await act(await self.load(call, plan_id))
+        raise Failure(Code.PLAN_STATE, "Others keep changing this plan. Try again.")
+
+    async def view(self, call: Call, plan_id: str) -> tuple[Plan, PlanDecision]:
+        async def act(plan: Plan) -> tuple[Plan, PlanDecision]:
+            decision = await self.ask(call, PlanAction.VIEW, plan)
+            return call.plan or plan, decision
+
+        return await self.on(call, plan_id, act)
+
+    async def check_room(self, call: Call, plan: Plan) -> PlanDecision:
+        open_plans = await self._plans.count_open(plan.proposer.id)
+        return await self.ask(call, PlanAction.CREATE, plan, open_plans=open_plans)
+
+    async def create(self, call: Call, draft: Draft) -> Plan:
+        """Store a new plan. If it has steps it is finalized too, all or nothing."""
+        call.plan = None
+        plan = _graded(draft.plan, await self.check_room(call, draft.plan), new=len(draft.added))
+        finalized = await self.ask(call, PlanAction.FINALIZE, plan) if plan.steps else None
+        call.plan = plan
+        entries = [call.entry(Event.PLAN_CREATED), *(each.entry(plan) for each in draft.added)]
+        if finalized:
+            plan = await self._finalized(call, plan, finalized, entries, draft)
+        call.plan = await self._ledger.save(plan, *entries, rehearsals=draft.rehearsals)
+        return call.plan
+
+    async def append(self, call: Call, draft: Draft) -> Plan:
+        plan = _graded(draft.plan, await self.ask(call, PlanAction.APPEND, draft.plan), new=len(draft.added))
+        entries = (each.entry(plan) for each in draft.added)
+        call.plan = await self._ledger.save(plan, *entries, rehearsals=draft.rehearsals)
+        return call.plan
+
+    async def finalize(self, call: Call, plan: Plan) -> Plan:
+        entries: list[Entry] = []
+        plan = await self._finalized(call, plan, await self.ask(call, PlanAction.FINALIZE, plan), entries)
+        return await self._ledger.save(plan, *entries)
+
+    async def _finalized(
+        self, call: Call, plan: Plan, decision: PlanDecision, entries: list[Entry], draft: Draft | None = None
+    ) -> Plan:
+        call.plan = plan = _moved(plan, decision)
+        entries.append(call.entry(Event.PLAN_FINALIZED))
+        if plan.status is PlanStatus.APPROVED:
+            rehearsals = draft.rehearsals if draft else await self._plans.rehearsals(plan.id)
+            plan = plan.but(approved_digest=digest(plan.steps, rehearsals))
+            reasons = decision.reasons or ("The policy approved it: it asks for no person's approval here.",)
+            entries.append(Call(None, plan=plan, revision=call.revision).entry(Event.PLAN_APPROVED, reasons=reasons))
+        return plan
+
+    async def approve(self, call: Call, plan: Plan, ticked: Collection[int], seen_digest: str, confirmed: bool) -> Plan:
+        rehearsals = await self._plans.rehearsals(plan.id)
+        chosen = with_steps(plan, ticked)
+        included = digest(chosen.included, rehearsals)
+        decision = await self.ask(
+            call,
+            PlanAction.APPROVE,
+            chosen,
+            digest=included,
+            seen_digest=seen_digest,
+            issued_hash=digest(plan.steps, rehearsals),
+            confirmed=confirmed,
+        )
+        approvals = (*plan.approvals, Approval(person=call.principal, time=now()))
+        call.plan = plan = _moved(chosen, decision).but(
+            approvals=approvals, approved_digest=included, level=decision.level
+        )
+        event = Event.PLAN_APPROVED if plan.status is PlanStatus.APPROVED else Event.APPROVAL_GIVEN
+        steps = ", ".join(str(step.id) for step in plan.included)
+        return await self._ledger.save(plan, call.entry(event, reasons=(f"Steps {steps}, digest {included}.",)))
+
+    async def reject(self, call: Call, plan: Plan, reason: str) -> Plan:
+        plan = _moved(plan, await self.ask(call, PlanAction.REJECT, plan)).but(reason=reason)
+        return await self._ledger.save(plan, call.entry(Event.PLAN_REJECTED, reasons=(reason,)))
+
+    async def cancel(self, call: Call, plan: Plan) -> Plan:
+        decision = await self.ask(call, PlanAction.CANCEL, plan)
+        if decision.status is not PlanStatus.APPLYING:
+            plan = _moved(plan, decision).but(reason=f"Canceled by {call.principal.name}.")
+            return await self._ledger.save(plan, call.entry(Event.PLAN_CANCELED))
+        entries = [call.entry(Event.STOP_REQUESTED)]
+        if not await self._plans.request_stop(plan.id, entries):
+            raise Stale
+        self._ledger.publish(entries, plan)
+        return plan.but(stop_requested=True)
+
+    async def start(self, call: Call, plan: Plan, token: str | None) -> Plan:
+        """Spend the token: the one that the proposer presents or, for None, the one that an approver could see."""
+        rehearsals = await self._plans.rehearsals(plan.id) if plan.status is PlanStatus.APPROVED else []
+        facts = {"digest": digest(plan.included, rehearsals)}
+        if token is not None:
+            facts |= {"token_hash": _hash(token.strip()), "issued_hash": _hash(self.token(plan))}
+        decision = await self.ask(call, PlanAction.RUN if token is None else PlanAction.APPLY, plan, **facts)
+        if decision.status is not PlanStatus.APPLYING:
+            raise Failure(Code.POLICY_UNAVAILABLE, "The policy allowed the plan to run, but not to become APPLYING.")
+        actor = plan.proposer if token is None else call.principal
+        call.plan = await self._runner.start(_moved(plan, decision), call.entry(Event.PLAN_STARTED), actor, rehearsals)
+        return call.plan
+
+    async def expire_overdue(self) -> None:
+        for plan_id in await self._plans.overdue(now()):
+            call = Call(None)
+            with suppress(Stale, Failure):
+                await self.ask(call, PlanAction.EXPIRE, await self.load(call, plan_id))
+
+
+def with_steps(plan: Plan, ticked: Collection[int]) -> Plan:
+    """The plan with only these steps included, less those that need one which is left out."""
+    kept: set[int] = set()
+    for step in plan.steps:
+        if step.id in ticked and kept.issuperset(step.needs):
+            kept.add(step.id)
+    return plan.but(
+        steps=tuple(step.but(status=Status.PENDING if step.id in kept else Status.SKIPPED) for step in plan.steps)
+    )
+
+
+def _moved(plan: Plan, decision: PlanDecision) -> Plan:
+    plan = plan.but(expires_at=decision.expires_at)
+    if decision.status is plan.status:
+        return plan
+    plan = plan.but(status=decision.status, since=now())
+    if decision.status is not PlanStatus.APPROVED:
+        return plan
+    steps = tuple(step.but(status=Status.APPROVED) if step.status is Status.PENDING else step for step in plan.steps)
+    return plan.but(approved_at=plan.since, steps=steps)
+
+
+def _graded(plan: Plan, decision: PlanDecision, *, new: int) -> Plan:
+    """The plan with its level, and with the levels of its newest steps."""
+    old = len(plan.steps) - new
+    graded: Sequence[Any] = [
+        step.but(level=level) for step, level in zip(plan.steps, decision.step_levels, strict=True)
+    ]
+    return _moved(plan, decision).but(steps=(*plan.steps[:old], *graded[old:]), level=decision.level)
+
+
+def _hash(token: str) -> str:
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()

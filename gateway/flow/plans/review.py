@@ -1,0 +1,154 @@
+"""Plans as people deal with them. Nothing that leaves this module holds a masked value."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from gateway.flow.call import Call
+from gateway.flow.execution.check import Checker, Halt
+from gateway.flow.plans.lifecycle import Lifecycle
+from gateway.flow.plans.undo import propose_undo
+from gateway.model.audit import Event
+from gateway.model.change import Action, Facts, Problem, Ref, Rehearsal, Status
+from gateway.model.decision import Finding, Level, PlanAction, PlanDecision, PlanStatus, Sight
+from gateway.model.errors import Code, Failure
+from gateway.model.masks import Masks
+from gateway.model.objects import Obj
+from gateway.model.plan import Plan, digest
+from gateway.model.principal import Principal
+from gateway.model.target import Target
+
+
+@dataclass(frozen=True, slots=True)
+class Shown:
+    """A change. Its two sides say of each masked value whether it changes."""
+
+    ref: Ref
+    target: Target
+    action: Action
+    before: Obj | None
+    after: Obj | None
+    deferred: bool
+    late: bool
+    level: Level | None
+    findings: tuple[Finding, ...]
+    warnings: tuple[str, ...]
+    facts: Facts
+    status: Status | None
+    """None if it was never sent."""
+    error: Problem | None
+
+
+@dataclass(frozen=True, slots=True)
+class Review:
+    plan: Plan
+    decision: PlanDecision
+    changes: list[Shown]
+    digest: str
+    """For the forms to carry, so that an approval is of what was shown."""
+    token: str
+    """Empty unless this person may see it."""
+    may: dict[PlanAction, PlanDecision]
+    """What this person may do with the plan, and if not, why."""
+
+
+class Desk:
+    def __init__(self, lifecycle: Lifecycle) -> None:
+        self._lifecycle, self.services = lifecycle, lifecycle.services
+
+    async def sight(self, person: Principal) -> Sight:
+        sight = await self.services.policy.sight(person, await self.services.store.places())
+        sight.enforce()
+        return sight
+
+    async def review(self, person: Principal, plan_id: str) -> Review:
+        plan, decision = await self._lifecycle.view(Call(person), plan_id)
+        plans, policy = self.services.store.plans, self.services.policy
+        rehearsals, outcomes = await plans.rehearsals(plan.id), await plans.outcomes(plan.id)
+        masks = (await policy.sight(person, ())).masks
+        whole = digest(plan.steps, rehearsals)
+        facts = {"digest": plan.approved_digest or whole, "seen_digest": whole, "issued_hash": whole}
+        may = {
+            action: await policy.plan(person, action, plan, confirmed=True, open_plans=0, **facts)
+            for action in (PlanAction.APPROVE, PlanAction.REJECT, PlanAction.CANCEL, PlanAction.UNDO)
+        }
+        changes = [
+            _shown(
+                each, masks, *((outcome.status, outcome.error) if (outcome := outcomes.get(each.ref)) else (None, None))
+            )
+            for each in rehearsals
+        ]
+        return Review(plan, decision, changes, whole, self._lifecycle.token(plan) if decision.show_token else "", may)
+
+    async def drift(self, review: Review) -> tuple[Ref, Problem] | None:
+        """Why the plan would be refused if it ran now, if it would. It is rehearsed as its proposer."""
+        plan = review.plan
+        included = {step.id for step in plan.included}
+        rehearsals = [each for each in await self.services.store.plans.rehearsals(plan.id) if each.ref[0] in included]
+        try:
+            await Checker(self.services, plan, plan.proposer, rehearsals).rehearsed(rehearsals)
+        except Halt as halt:
+            return halt.ref, Problem.of(halt)
+        return None
+
+    async def approve(
+        self, person: Principal, plan_id: str, *, steps: Collection[int], seen_digest: str, confirmed: bool, run: bool
+    ) -> Plan:
+        lifecycle = self._lifecycle
+        plan = await self._act(
+            person, plan_id, "approve", lambda call, plan: lifecycle.approve(call, plan, steps, seen_digest, confirmed)
+        )
+        # No agent will come for the token of a plan that a person proposed.
+        if plan.status is PlanStatus.APPROVED and (run or plan.proposer.kind == "person"):
+            return await self.run(person, plan_id)
+        return plan
+
+    async def run(self, person: Principal, plan_id: str) -> Plan:
+        return await self._act(person, plan_id, "run", lambda call, plan: self._lifecycle.start(call, plan, None))
+
+    async def reject(self, person: Principal, plan_id: str, reason: str) -> Plan:
+        return await self._act(person, plan_id, "reject", lambda call, plan: self._lifecycle.reject(call, plan, reason))
+
+    async def cancel(self, person: Principal, plan_id: str) -> Plan:
+        return await self._act(person, plan_id, "cancel", self._lifecycle.cancel)
+
+    async def undo(self, person: Principal, plan_id: str) -> Plan:
+        """The new plan."""
+        async with self._recorded(person, "undo") as call:
+            undo, _ = await propose_undo(self._lifecycle, call, await self._lifecycle.load(call, plan_id))
+        return await self.run(person, undo.id) if undo.status is PlanStatus.APPROVED else undo
+
+    async def _act(
+        self, person: Principal, plan_id: str, action: str, act: Callable[[Call, Plan], Awaitable[Plan]]
+    ) -> Plan:
+        async with self._recorded(person, action) as call:
+            return await self._lifecycle.on(call, plan_id, lambda plan: act(call, plan))
+
+    @asynccontextmanager
+    async def _recorded(self, person: Principal, action: str) -> AsyncIterator[Call]:
+        call = Call(person, action=action)
+        try:
+            yield call
+        except Failure as failure:
+            if failure.code is not Code.STORE_UNAVAILABLE:
+                await self.services.ledger.add(call.entry(Event.REVIEW_REFUSED, failure))
+            raise
+
+
+def _shown(rehearsal: Rehearsal, masks: Masks, status: Status | None, error: Problem | None) -> Shown:
+    before, after = masks.compared(*rehearsal.effect.sides, rehearsal.target.resource.type)
+    return Shown(
+        ref=rehearsal.ref,
+        target=rehearsal.target,
+        action=rehearsal.action,
+        before=before,
+        after=after,
+        deferred=rehearsal.deferred,
+        late=rehearsal.late,
+        level=rehearsal.level,
+        findings=rehearsal.findings,
+        warnings=rehearsal.warnings + rehearsal.private_warnings,
+        facts=rehearsal.facts,
+        status=status,
+        error=error,
+    )

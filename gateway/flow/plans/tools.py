@@ -1,0 +1,200 @@
+"""The plan tools: one typed function each, like the cluster tools, but given the call in place of a cluster."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+from weakref import WeakValueDictionary
+
+from pydantic import Field
+
+from gateway.flow.call import Call
+from gateway.flow.gate import Admitted
+from gateway.flow.plans import answers
+from gateway.flow.plans.draft import Draft, Drafted, Request
+from gateway.flow.plans.lifecycle import Lifecycle, new_plan
+from gateway.flow.plans.undo import propose_undo
+from gateway.model.audit import now
+from gateway.model.decision import PlanAction, PlanStatus
+from gateway.model.errors import Code, Failure, invalid
+from gateway.model.objects import Obj
+from gateway.model.plan import MAX_STEPS, Plan
+from gateway.tools.arguments import Continue, Whole, any_case
+from gateway.tools.registry import Tool
+from gateway.tools.signature import Arguments, Signature
+
+_APPLY_SECONDS = 25
+_LONGEST_WAIT = 50
+
+Description = Annotated[str, Field(description="Why, for the approver", min_length=1, max_length=4000)]
+PlanId = Annotated[str, Field(max_length=100)]
+StepArgs = Annotated[Obj, Field(description="The write tool's arguments, clusterId included")]
+HealthGate = Annotated[
+    Whole, Field(ge=0, le=3600, description="Go on only once this step's workloads have rolled out, within this time")
+]
+StatusName = Annotated[Literal[tuple(status.value for status in PlanStatus)], any_case(*PlanStatus)]  # type: ignore[valid-type]
+
+
+class StepRequest(Arguments):
+    tool: str
+    args: StepArgs
+    description: Description | None = None
+    wait_seconds: HealthGate = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    lifecycle: Lifecycle
+    call: Call
+
+    def answer(self, plan: Plan, drafted: list[Drafted] | None = None, *, show_token: bool = False) -> Obj:
+        token = self.lifecycle.token(plan) if show_token else ""
+        url = self.lifecycle.services.review_url(plan.id)
+        return answers.plan_answer(plan, url, drafted=drafted or (), token=token)
+
+    async def submitted(self, plan: Plan, drafted: list[Drafted] | None = None) -> Obj:
+        """A plan that the policy has approved by itself comes with its token."""
+        approved = plan.status is PlanStatus.APPROVED
+        show_token = approved and (await self.lifecycle.ask(self.call, PlanAction.VIEW, plan)).show_token
+        return self.answer(plan, drafted, show_token=show_token)
+
+    async def outcome(self, running: Plan) -> Plan:
+        await self.lifecycle.services.ledger.status_change(running, _APPLY_SECONDS)
+        return await self.lifecycle.load(self.call, running.id)
+
+
+PLAN_TOOLS: dict[str, Tool] = {}
+_appending: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+
+def plan_tool(*, read_only: bool = False, destructive: bool = False) -> Callable[[Callable[..., Awaitable[Obj]]], Tool]:
+    def register(function: Callable[..., Awaitable[Obj]]) -> Tool:
+        tool = Tool("plan", function, Signature(function, {}, {}, writes=False), read_only, destructive)
+        return PLAN_TOOLS.setdefault(tool.name, tool)
+
+    return register
+
+
+@plan_tool()
+async def create_plan(context: Context, description: Description, steps: list[StepRequest] | None = None) -> Obj:
+    """Propose a change: the only way to write. One plan for one purpose. With `steps` (as for append_step_to_plan) it
+    is rehearsed and submitted for review in this one call, all or nothing. Without, it starts empty."""
+    lifecycle, call = context.lifecycle, context.call
+    if len(steps or ()) > MAX_STEPS:
+        raise Failure(Code.TOO_LARGE, f"A plan holds at most {MAX_STEPS} steps. Put the rest in another plan.")
+    draft = Draft(lifecycle.services, call.principal, new_plan(call.principal, description))
+    for number, step in enumerate(steps or (), 1):
+        try:
+            drafted = await draft.add(Request(step.tool, step.args, step.description or "", step.wait_seconds))
+            if drafted.dry_run:
+                raise invalid("`dryRun` has no place in `steps`: nothing is written before approval anyway.")
+        except Failure as failure:
+            raise Failure(failure.code, f"Step {number}: {failure.message} No plan was made.") from None
+    return await context.submitted(await lifecycle.create(call, draft), draft.added)
+
+
+@plan_tool()
+async def append_step_to_plan(
+    context: Context, plan_id: PlanId, tool: str, args: StepArgs, description: Description, wait_seconds: HealthGate = 0
+) -> Obj:
+    """Rehearse one write, add it to a CREATED plan, and return its diff. With `dryRun` in args it adds nothing.
+    Every write tool takes clusterId. `tool` is one of:"""
+    lifecycle, call = context.lifecycle, context.call
+
+    async def append(plan: Plan) -> Obj:
+        await lifecycle.ask(call, PlanAction.APPEND, plan)
+        earlier = await lifecycle.services.store.plans.rehearsals(plan.id)
+        draft = Draft(lifecycle.services, call.principal, plan, earlier)
+        drafted = await draft.add(Request(tool, args, description, wait_seconds))
+        if drafted.dry_run:
+            return context.answer(plan) | await _rehearsal(context, draft, PlanAction.APPEND)
+        return context.answer(await lifecycle.append(call, draft)) | {"diff": answers.diff_answer(drafted)}
+
+    # Clients send several appends at once, and each must be rehearsed on top of the one before.
+    async with _appending.setdefault(plan_id, asyncio.Lock()):
+        return await lifecycle.on(call, plan_id, append)
+
+
+@plan_tool()
+async def finalize_plan(context: Context, plan_id: PlanId) -> Obj:
+    """Submit a plan for review. Give the person its reviewUrl."""
+    lifecycle, call = context.lifecycle, context.call
+    return await context.submitted(await lifecycle.on(call, plan_id, lambda plan: lifecycle.finalize(call, plan)))
+
+
+@plan_tool(read_only=True)
+async def get_plan_approve_status(
+    context: Context,
+    plan_id: PlanId,
+    wait_seconds: Annotated[Whole, Field(ge=0, description="Wait up to 50 s for a decision, or a run's end")] = 0,
+) -> Obj:
+    """A plan's status and steps: with approvalToken once APPROVED, and the reason if REJECTED."""
+    lifecycle = context.lifecycle
+    plan, decision = await lifecycle.view(context.call, plan_id)
+    if wait_seconds and plan.status in (PlanStatus.PENDING, PlanStatus.APPLYING):
+        left = (plan.expires_at - now()).total_seconds() + 0.05 if plan.expires_at else _LONGEST_WAIT
+        await lifecycle.services.ledger.status_change(plan, min(wait_seconds, _LONGEST_WAIT, left))
+        plan, decision = await lifecycle.view(context.call, plan_id)
+    return context.answer(plan, show_token=decision.show_token)
+
+
+@plan_tool(destructive=True)
+async def apply_plan(context: Context, plan_id: PlanId, approval_token: Annotated[str, Field(max_length=500)]) -> Obj:
+    """Run the approved steps in order, stopping at the first failure. The token works once. After 25 s it answers
+    APPLYING, and the plan goes on."""
+    lifecycle, call = context.lifecycle, context.call
+    running = await lifecycle.on(call, plan_id, lambda plan: lifecycle.start(call, plan, approval_token))
+    plan = await context.outcome(running)
+    return context.answer(plan) | answers.counts(plan)
+
+
+@plan_tool(read_only=True)
+async def list_plans(context: Context, status: StatusName | None = None, continue_: Continue | None = None) -> Obj:
+    """Your own plans: those waiting for review first, then the newest."""
+    services = context.lifecycle.services
+    await context.lifecycle.expire_overdue()
+    page = await services.store.plans.page(
+        proposer_id=context.call.principal.id, statuses=[PlanStatus(status)] if status else (), cursor=continue_ or ""
+    )
+    rows = [
+        [plan.id, plan.status, plan.level, plan.description[:120], services.review_url(plan.id)] for plan in page.items
+    ]
+    answer: Obj = {"columns": ["planId", "status", "dangerLevel", "description", "reviewUrl"], "rows": rows}
+    return answer | ({"continue": page.cursor} if page.cursor else {})
+
+
+@plan_tool()
+async def cancel_plan(context: Context, plan_id: PlanId) -> Obj:
+    """Withdraw a plan. A running one stops after its current change."""
+    lifecycle, call = context.lifecycle, context.call
+    plan = await lifecycle.on(call, plan_id, lambda plan: lifecycle.cancel(call, plan))
+    return context.answer(await context.outcome(plan) if plan.stop_requested else plan)
+
+
+@plan_tool()
+async def undo_plan(context: Context, plan_id: PlanId) -> Obj:
+    """Propose the reverse of what a plan changed, as a new plan that needs approval. Others' later edits are kept."""
+    original = await context.lifecycle.load(context.call, plan_id)
+    plan, draft = await propose_undo(context.lifecycle, context.call, original)
+    return await context.submitted(plan, draft.added) | {"description": plan.description}
+
+
+async def write_directly(context: Context, admitted: Admitted) -> Obj:
+    """With the switch off, a write is a one-step plan that the policy approves. There is no second write path."""
+    lifecycle, call = context.lifecycle, context.call
+    description = f"A direct call of {call.tool}"
+    draft = Draft(lifecycle.services, call.principal, new_plan(call.principal, description, direct=True))
+    drafted = await draft.add_admitted(call, admitted, Request(call.tool, {}, description))
+    if drafted.dry_run:
+        return await _rehearsal(context, draft, PlanAction.CREATE)
+    plan = await context.outcome(await lifecycle.start(call, await lifecycle.create(call, draft), None))
+    if error := plan.steps[0].error:
+        raise Failure(error.code, " ".join((error.message, *plan.steps[0].report[:20])))
+    answer: dict[str, Any] = context.answer(plan) | answers.counts(plan) | {"diff": answers.diff_answer(drafted)}
+    running = plan.status is PlanStatus.APPLYING
+    return answer | {"next": "It is still running. Read the objects to see how far it is." if running else "Done."}
+
+
+async def _rehearsal(context: Context, draft: Draft, action: PlanAction) -> Obj:
+    decision = await context.lifecycle.ask(context.call, action, draft.plan)
+    return answers.rehearsal_answer(draft.added[-1], decision.step_levels[-1])

@@ -1,0 +1,20 @@
+"""What every flow works with."""
+
+from dataclasses import dataclass
+
+from gateway.flow.ledger import Ledger
+from gateway.kube.clusters import Clusters
+from gateway.policy.engine import Policy
+from gateway.store.store import Store
+
+
+@dataclass(frozen=True)
+class Services:
+    clusters: Clusters
+    policy: Policy
+    store: Store
+    ledger: Ledger
+    public_url: str
+
+    def review_url(self, plan_id: str) -> str:
+        return f"{self.public_url}/plans/{plan_id}"

@@ -1,0 +1,38 @@
+"""What happens with no caller: plans expire, those of a dead gateway are closed, and the policy is reloaded."""
+
+import asyncio
+import logging
+
+from gateway.flow.execution.runner import Runner
+from gateway.flow.ledger import Ledger
+from gateway.flow.plans.lifecycle import Lifecycle
+from gateway.model.audit import Entry, Event
+from gateway.model.errors import Failure
+from gateway.policy.engine import Reload
+from gateway.store.plans import Stale
+
+log = logging.getLogger(__name__)
+
+_INTERVAL_SECONDS = 2
+
+
+async def keep_up(lifecycle: Lifecycle, runner: Runner) -> None:
+    while True:
+        try:
+            await runner.recover()
+            await lifecycle.expire_overdue()
+        except (Failure, Stale) as failure:
+            log.warning("Upkeep will be tried again: %s", failure)
+        except Exception:
+            log.exception("Upkeep failed, and will be tried again")
+        await asyncio.sleep(_INTERVAL_SECONDS)
+
+
+async def record_reload(ledger: Ledger, reload: Reload) -> None:
+    reasons = (reload.problem,) if reload.problem else ()
+    try:
+        await ledger.add(
+            Entry(event=Event.POLICY_RELOADED, success=not reasons, reasons=reasons, revision=reload.revision)
+        )
+    except Failure as failure:
+        log.error("A policy reload could not be recorded: %s", failure.message)

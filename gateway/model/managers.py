@@ -1,0 +1,32 @@
+"""Who set a field, read from an object's `managedFields`."""
+
+import orjson
+
+from gateway.model.diff import Named, Path
+from gateway.model.objects import Obj, dig
+
+FIELD_MANAGER = "plangate"
+
+
+def managers_of(obj: Obj, path: Path) -> list[str]:
+    entries = dig(obj, "metadata", "managedFields") or ()
+    return sorted({entry.get("manager", "unknown") for entry in entries if _owns(entry.get("fieldsV1", {}), path)})
+
+
+def _owns(fields: Obj, path: Path) -> bool:
+    for part in path:
+        if not fields:
+            return True  # An atomic value is owned whole.
+        if isinstance(part, str):
+            below = fields.get(f"f:{part}")
+        elif isinstance(part, Named):
+            names = {orjson.loads(key[2:]).get("name"): item for key, item in fields.items() if key.startswith("k:")}
+            if None in names:
+                return True  # The list is keyed by something else, such as a port.
+            below = names.get(part.name)
+        else:
+            return True
+        if below is None:
+            return False
+        fields = below
+    return True

@@ -1,0 +1,88 @@
+"""`/mcp`: who is calling, how often and with how much; then the SDK's stateless transport."""
+
+import math
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
+from urllib.parse import urlsplit
+
+from limits import RateLimitItemPerMinute
+from limits.storage import MemoryStorage
+from limits.strategies import FixedWindowRateLimiter
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.server.transport_security import TransportSecuritySettings
+from starlette.datastructures import Headers
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from gateway.flow.dispatch import Dispatcher
+from gateway.model.errors import Code, Failure
+from gateway.model.principal import Principal
+from gateway.server.handlers import CALLER, build_server, error_text
+from gateway.settings import Settings
+
+MAX_BODY_BYTES = 10 * 2**20
+
+_LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
+
+
+class Endpoint:
+    def __init__(
+        self,
+        dispatcher: Dispatcher,
+        settings: Settings,
+        authenticate: Callable[[str], Awaitable[Principal | None]],
+        challenge: str = 'Bearer realm="plangate"',
+    ) -> None:
+        self._authenticate, self._challenge = authenticate, challenge
+        self._quota = RateLimitItemPerMinute(settings.rate_limit)
+        self._limiter = FixedWindowRateLimiter(MemoryStorage())
+        self._transport = StreamableHTTPSessionManager(
+            build_server(dispatcher),
+            json_response=True,
+            stateless=True,
+            security_settings=_hosts(settings),
+            max_request_body_size=MAX_BODY_BYTES,
+        )
+
+    def running(self) -> AbstractAsyncContextManager[None]:
+        return self._transport.run()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        refusal = await self._refusal(scope)
+        await (refusal or self._transport.handle_request)(scope, receive, send)
+
+    async def _refusal(self, scope: Scope) -> Response | None:
+        headers = Headers(scope=scope)
+        scheme, _, credential = headers.get("authorization", "").partition(" ")
+        try:
+            caller = await self._authenticate(credential.strip()) if scheme.lower() == "bearer" else None
+        except Failure as failure:
+            return _error(503, failure.code, failure.message, {"Retry-After": "5"})
+        if caller is None:
+            message = "Send `Authorization: Bearer KEY` with a live agent key. `plangate key create` makes one."
+            return _error(401, Code.UNAUTHENTICATED, message, {"WWW-Authenticate": self._challenge})
+        if self._quota.amount and not self._limiter.hit(self._quota, caller.id):
+            wait = max(1, math.ceil(self._limiter.get_window_stats(self._quota, caller.id).reset_time - time.time()))
+            message = f"This key is past its limit of {self._quota.amount:,} calls a minute. Try again in {wait} s."
+            return _error(429, Code.RATE_LIMITED, message, {"Retry-After": str(wait)})
+        if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
+            return _error(
+                413, Code.TOO_LARGE, "A request holds at most 10 MB. Split the manifest over several steps.", {}
+            )
+        scope[CALLER] = caller
+        return None
+
+
+def _error(status: int, code: Code, message: str, headers: dict[str, str]) -> Response:
+    return Response(error_text(Failure(code, message)), status, headers, "application/json")
+
+
+def _hosts(settings: Settings) -> TransportSecuritySettings:
+    """The public URL, and loopback for a port-forward. A page from anywhere else can't reach the gateway."""
+    public = urlsplit(settings.public_url)
+    hosts = [public.netloc, *(f"{host}:*" for host in _LOOPBACK)]
+    if public.port is None:
+        hosts.append(f"{public.netloc}:{443 if public.scheme == 'https' else 80}")
+    origins = [f"{public.scheme}://{public.netloc}", *(f"http://{host}:{settings.port}" for host in _LOOPBACK)]
+    return TransportSecuritySettings(allowed_hosts=hosts, allowed_origins=origins)

@@ -1,0 +1,101 @@
+"""The cluster as a write tool sees it: unmasked, and as the plan's earlier steps will leave it."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from gateway.kube.clusters import Cluster
+from gateway.kube.discovery import UnknownKind
+from gateway.kube.reader import Reader
+from gateway.model.change import Rehearsal
+from gateway.model.decision import Scope
+from gateway.model.objects import CHANGE_CAUSE, Obj, dig
+from gateway.model.patches import put
+from gateway.model.plan import MAX_CHANGES
+from gateway.model.principal import Identity
+from gateway.model.resources import CRDS, WORKLOADS
+from gateway.model.target import Key, Resource, Target
+
+
+class Preview(Reader):
+    def __init__(
+        self, cluster: Cluster, identity: Identity | None, scope: Scope, plan_id: str, planned: Mapping[Key, Rehearsal]
+    ) -> None:
+        """`planned` is the plan's last change to each object."""
+        super().__init__(cluster, identity, scope.propose, scope, None)
+        self.plan_id, self.planned = plan_id, planned
+        self.seen: dict[Key, Obj | None] = {}
+        """What the tool has read, which the rehearsal need not read again."""
+        self._definitions: list[Obj] = []
+
+    def cause(self, what: str) -> Obj:
+        """The operation that records this plan in a workload's history."""
+        return put("metadata", "annotations", CHANGE_CAUSE, value=f"Plangate plan {self.plan_id}: {what}")
+
+    def expect(self, manifests: Iterable[Obj]) -> None:
+        """Know the kinds that these manifests define."""
+        self._definitions += [
+            obj for obj in manifests if (obj["apiVersion"], obj["kind"]) == (CRDS.api_version, CRDS.kind)
+        ]
+
+    async def find(self, target: Target) -> Obj | None:
+        if target.key in self.planned:
+            return self.planned[target.key].effect.after
+        self.seen[target.key] = found = await super().find(target)
+        return found
+
+    async def located_workload(self, kind: str, namespace: str, name: str) -> tuple[Target, Obj]:
+        target = self.target(WORKLOADS[kind], namespace, name)
+        return target, await self.get(target)
+
+    async def members(
+        self,
+        resource: Resource,
+        namespace: str | None,
+        *,
+        label_selector: str | None = None,
+        field_selector: str | None = None,
+    ) -> list[tuple[Target, Obj]]:
+        """The objects that match now. One more than a plan can hold is enough to refuse it."""
+        found = await self.objects(
+            resource, namespace, label_selector=label_selector, field_selector=field_selector, at_most=MAX_CHANGES + 1
+        )
+        members = [
+            (self.target(resource, obj["metadata"].get("namespace"), obj["metadata"]["name"]), obj) for obj in found
+        ]
+        self.seen |= {target.key: obj for target, obj in members}
+        return members
+
+    async def resource(self, group: str, name: str) -> Resource:
+        try:
+            return await super().resource(group, name)
+        except UnknownKind:
+            for resource, names in self._defined():
+                if resource.group == group and name.lower() in names:
+                    return resource
+            raise
+
+    async def resource_for(self, api_version: str, kind: str) -> Resource:
+        try:
+            return await super().resource_for(api_version, kind)
+        except UnknownKind:
+            for resource, _ in self._defined():
+                if (resource.api_version, resource.kind) == (api_version, kind):
+                    return resource
+            raise
+
+    def _defined(self) -> Iterator[tuple[Resource, set[str]]]:
+        """The kinds that the plan is about to define, each with the names that it goes by."""
+        planned = (
+            each.effect.after
+            for each in self.planned.values()
+            if each.target.resource == CRDS and each.target.cluster == self.id
+        )
+        for definition in (*self._definitions, *planned):
+            group, names = dig(definition, "spec", "group"), dig(definition, "spec", "names")
+            plural, kind, versions = dig(names, "plural"), dig(names, "kind"), dig(definition, "spec", "versions")
+            if all(isinstance(text, str) for text in (group, plural, kind)) and isinstance(versions, list):
+                short = names.get("shortNames")
+                aliases = {plural, kind, names.get("singular"), *(map(str, short) if isinstance(short, list) else ())}
+                namespaced = dig(definition, "spec", "scope") == "Namespaced"
+                for version in versions:
+                    resource = Resource(group, str(dig(version, "name")), plural, kind, namespaced)
+                    yield resource, {str(alias).lower() for alias in aliases}

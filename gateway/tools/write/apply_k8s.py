@@ -1,0 +1,53 @@
+import asyncio
+from typing import Annotated
+
+from pydantic import Field
+
+from gateway.model.applying import as_sent, in_order
+from gateway.model.change import Change, Method
+from gateway.model.errors import invalid
+from gateway.model.manifest import read_manifest
+from gateway.model.target import Key, Resource
+from gateway.tools.arguments import ApiGroup, Namespace, ResourceName
+from gateway.tools.preview import Preview
+from gateway.tools.registry import write_tool
+
+
+@write_tool
+async def apply_k8s(
+    cluster: Preview,
+    yaml: Annotated[str, Field(description="YAML or JSON: one object, several documents or a List")],
+    api_group: ApiGroup | None = None,
+    resource: ResourceName | None = None,
+    namespace: Namespace | None = None,
+) -> list[Change]:
+    """Create or update objects from a `yaml` manifest, by server-side apply. For a few fields, prefer patch_k8s."""
+    objects = in_order(await asyncio.to_thread(read_manifest, yaml))
+    cluster.expect(objects)
+    kinds: dict[tuple[str, str], Resource] = {}
+    changes: dict[Key, Change] = {}
+    for obj in objects:
+        of, metadata = (obj["apiVersion"], obj["kind"]), obj["metadata"]
+        if of not in kinds:
+            kinds[of] = await cluster.resource_for(*of)
+            await _check_agreement(cluster, kinds[of], api_group, resource)
+        own = metadata.get("namespace")
+        if kinds[of].namespaced and own and namespace and own != namespace:
+            raise invalid(
+                f"`namespace` is {namespace!r}, but {obj['kind']} {metadata['name']} names {own!r}. Make them agree."
+            )
+        target = cluster.target(kinds[of], own or namespace or cluster.default_namespace, metadata["name"])
+        if target.key in changes:
+            raise invalid(f"The manifest holds {target} twice. Merge the two into one.")
+        changes[target.key] = Change(target=target, method=Method.APPLY, body=as_sent(obj, target))
+    return list(changes.values())
+
+
+async def _check_agreement(cluster: Preview, found: Resource, api_group: str | None, resource: str | None) -> None:
+    """Alone, an `apiGroup` of "" is taken for a client's way of leaving it out."""
+    named = await cluster.resource(found.group if api_group is None else api_group, resource) if resource else found
+    if named.type != found.type or (api_group and api_group != found.group):
+        raise invalid(
+            f"The manifest holds a {found.kind} ({found.api_version}), which is not what `apiGroup` and `resource` "
+            "name. Leave both out: the manifest says it all."
+        )

@@ -1,0 +1,40 @@
+from typing import Annotated
+
+from pydantic import Field
+
+from gateway.model.change import Change
+from gateway.model.objects import Obj, controller_of, dig, uid_of
+from gateway.model.patches import put
+from gateway.model.resources import NODES, PODS
+from gateway.tools.arguments import Name, Whole
+from gateway.tools.evictions import Force, GracePeriod, eviction
+from gateway.tools.preview import Preview
+from gateway.tools.registry import repeating, write_tool
+
+
+@repeating
+@write_tool
+async def drain_node(
+    cluster: Preview,
+    node_name: Name,
+    force: Force = False,
+    grace_period_seconds: GracePeriod | None = None,
+    timeout_seconds: Annotated[Whole, Field(ge=1, le=3600)] = 300,
+) -> list[Change]:
+    """Cordon a node, then evict all but its DaemonSet and mirror pods. Disruption budgets are respected, unless
+    `force`. undo_plan uncordons it."""
+    node = cluster.target(NODES, None, node_name)
+    await cluster.get(node)
+    changes = [Change.put(node, put("spec", "unschedulable", value=True))]
+    for target, pod in await cluster.members(PODS, None, field_selector=f"spec.nodeName={node_name}"):
+        if not _stays(pod):
+            change = eviction(target, pod, force=force, grace_period_seconds=grace_period_seconds)
+            # A new pod of the same name, perhaps on another node, is not the one that is meant.
+            changes.append(change.but(body=change.body | {"preconditions": {"uid": uid_of(pod)}}))
+    return [change.but(timeout_seconds=timeout_seconds) for change in changes]
+
+
+def _stays(pod: Obj) -> bool:
+    if dig(pod, "metadata", "annotations", "kubernetes.io/config.mirror") is not None:
+        return True
+    return dig(controller_of(pod), "kind") == "DaemonSet" and dig(pod, "status", "phase") not in ("Succeeded", "Failed")

@@ -1,0 +1,19 @@
+from gateway.model.change import Change
+from gateway.model.resources import PODS
+from gateway.tools.arguments import Name, Namespace
+from gateway.tools.evictions import Force, GracePeriod, eviction
+from gateway.tools.preview import Preview
+from gateway.tools.registry import write_tool
+
+
+@write_tool
+async def evict_pod(
+    cluster: Preview,
+    namespace: Namespace,
+    pod_name: Name,
+    force: Force = False,
+    grace_period_seconds: GracePeriod | None = None,
+) -> list[Change]:
+    """Evict one pod and wait until it is gone. Disruption budgets are respected, unless `force`."""
+    target = cluster.target(PODS, namespace, pod_name)
+    return [eviction(target, await cluster.get(target), force=force, grace_period_seconds=grace_period_seconds)]

@@ -1,0 +1,18 @@
+from typing import Annotated, Literal
+
+from gateway.model.change import Change
+from gateway.model.patches import put
+from gateway.tools.arguments import Count, Name, Namespace, any_case
+from gateway.tools.preview import Preview
+from gateway.tools.registry import write_tool
+
+ScalableKind = Annotated[Literal["Deployment", "StatefulSet"], any_case("Deployment", "StatefulSet")]
+
+
+@write_tool
+async def scale_workload(
+    cluster: Preview, namespace: Namespace, kind: ScalableKind, name: Name, replicas: Count
+) -> list[Change]:
+    """Set how many replicas a Deployment or StatefulSet runs."""
+    target, _ = await cluster.located_workload(kind, namespace, name)
+    return [Change.put(target, put("spec", "replicas", value=replicas))]

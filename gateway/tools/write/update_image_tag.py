@@ -1,0 +1,53 @@
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from gateway.model.change import Change
+from gateway.model.errors import Code, Failure
+from gateway.model.image import Image
+from gateway.model.objects import dig
+from gateway.model.patches import pointer, put
+from gateway.tools.arguments import Name, Namespace, WorkloadKind
+from gateway.tools.preview import Preview
+from gateway.tools.registry import write_tool
+from gateway.tools.rollouts import held_back
+
+
+def _tag(value: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,127}(@[a-z0-9]+:[0-9a-f]{32,128})?", value, re.ASCII):
+        raise ValueError("should be a tag alone, such as 1.4.2; to change the repository, use patch_k8s")
+    return value
+
+
+@write_tool
+async def update_image_tag(
+    cluster: Preview,
+    namespace: Namespace,
+    kind: WorkloadKind,
+    name: Name,
+    new_image_tag: Annotated[str, AfterValidator(_tag)],
+    container_name: Name | None = None,
+) -> list[Change]:
+    """Set the image tag of one container of a workload, or else of all but its init containers."""
+    target, workload = await cluster.located_workload(kind, namespace, name)
+    containers = {
+        ("spec", "template", "spec", field, index): container
+        for field in (("containers", "initContainers") if container_name else ("containers",))
+        for index, container in enumerate(dig(workload, "spec", "template", "spec", field) or ())
+    }
+    chosen = {at: each for at, each in containers.items() if container_name in (None, each.get("name"))}
+    if not chosen:
+        names = ", ".join(str(each.get("name")) for each in containers.values())
+        raise Failure(Code.NOT_FOUND, f"{target} has no container {container_name!r}. It has: {names}.")
+    tag, _, digest = new_image_tag.partition("@")
+    images = {at: Image.parse(str(each.get("image", ""))) for at, each in chosen.items()}
+    operations, warnings = [], held_back(workload)
+    for at, image in images.items():
+        operations.append({"op": "test", "path": pointer(*at, "name"), "value": chosen[at].get("name")})
+        operations.append(put(*at, "image", value=str(Image(image.repository, tag, digest))))
+        if image.digest and not digest:
+            warnings.append(f"The digest of {image.repository} is dropped, or the new tag would do nothing.")
+    if len(repositories := sorted({image.repository for image in images.values()})) > 1:
+        warnings.append(f"Different images get this tag: {', '.join(repositories)}. Pass `containerName` for one.")
+    return [Change.put(target, *operations, cluster.cause(f"image tag {tag}"), warnings=warnings)]
