@@ -1,0 +1,258 @@
+"""The audit trail."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Select, bindparam, func, select
+
+from gateway.model.audit import Entry, Event, now
+from gateway.model.decision import Level, Sight
+from gateway.model.errors import invalid
+from gateway.model.target import Place
+from gateway.store.chain import UNCHAINED, Chain, Verification
+from gateway.store.database import DEADLINE, LONG, Database, Unavailable, Values
+from gateway.store.entries import asked_json, from_row, to_row
+from gateway.store.footprints import Footprint, Footprints
+from gateway.store.keyring import Keyring
+from gateway.store.paging import Page, page_of
+from gateway.store.schema import audit, label, micros, plans
+
+_MAX_BYTES_ON_LOOP = 16384
+_INSERT = audit.insert().values({column: bindparam(column.name) for column in audit.c if column.name != "id"})
+_INSERT_FOR_IDS = audit.insert().returning(audit.c.id, sort_by_parameter_order=True)
+_PLAN = select(plans.c.footprint, plans.c.owner).where(plans.c.id == bindparam("id"))
+_WITHOUT_ASKED = [column for column in audit.c if column.name != "asked"]
+
+
+@dataclass(frozen=True, slots=True)
+class AuditFilter:
+    since: datetime | None = None
+    until: datetime | None = None
+    """Entries at this very time are left out."""
+    level: Level | None = None
+    agent: str = ""
+    plan_id: str = ""
+    event: Event | None = None
+
+
+class Draft(NamedTuple):
+    """An entry that is ready to be inserted."""
+
+    entry: Entry
+    row: Values
+    footprint: Footprint
+
+
+class Audit:
+    def __init__(self, database: Database, keyring: Keyring, footprints: Footprints) -> None:
+        self._database, self._keyring, self._footprints = database, keyring, footprints
+        self._chain = Chain(database, keyring)
+        self._noted: set[Footprint] = {()}
+        self._waiting: list[tuple[list[Draft], asyncio.Future[None]]] = []
+        self._flushing: asyncio.Task[None] | None = None
+
+    async def add(self, *entries: Entry) -> None:
+        """Returns once they are committed, with their ids set. Concurrent calls share a transaction."""
+        if not entries:
+            return
+        asked = asked_json(entries[0]) if len(entries) == 1 and len(entries[0].asked) <= 2 else None
+        if asked is not None and len(asked) <= _MAX_BYTES_ON_LOOP:
+            drafts = [self._draft(entries[0], asked)]
+        else:
+            drafts = await asyncio.to_thread(self.drafts, entries)
+        loop = asyncio.get_running_loop()
+        done = loop.create_future()
+        self._waiting.append((drafts, done))
+        if self._flushing is None:
+            self._flushing = loop.create_task(self._flush())
+        await done
+
+    async def flush(self) -> None:
+        """Wait for the entries whose callers have left."""
+        if self._flushing:
+            await asyncio.shield(self._flushing)
+
+    def drafts(self, entries: Sequence[Entry]) -> list[Draft]:
+        return [self._draft(entry, asked_json(entry)) for entry in entries]
+
+    def insert(self, connection: Connection, drafts: Sequence[Draft]) -> set[Footprint]:
+        """Add entries within a transaction, which must have its turn if any is chained. Returns what it has listed."""
+        if not drafts:
+            return set()
+        unplanned: dict[Footprint, str] = {}
+        plan_ids = {draft.row["plan_id"] for draft in drafts} - {None}
+        known = {plan_id: connection.execute(_PLAN, {"id": plan_id}).first() for plan_id in plan_ids}
+        for _, row, footprint in drafts:
+            if plan := known.get(row["plan_id"]):
+                row["footprint"], row["keeper"] = plan
+            elif footprint not in self._noted:
+                unplanned[footprint] = row["keeper"] or ""
+        noted = {each for each, owner in sorted(unplanned.items()) if self._footprints.note(connection, each, owner)}
+        if chained := [draft.row for draft in drafts if _is_chained(draft.entry)]:
+            self._chain.extend(connection, chained)
+        _number(drafts, connection.scalars(_INSERT_FOR_IDS, [draft.row for draft in drafts]).all())
+        return noted
+
+    def record(self, connection: Connection, *entries: Entry) -> None:
+        self.insert(connection, self.drafts(entries))
+
+    async def get(self, entry_id: int) -> Entry | None:
+        def work(connection: Connection) -> Entry | None:
+            row = connection.execute(select(audit).where(audit.c.id == entry_id)).mappings().first()
+            return from_row(row, self._keyring) if row else None
+
+        return await self._database.read(work) if 0 < entry_id < 1 << 63 else None
+
+    async def page(
+        self, wanted: AuditFilter, *, sight: Sight | None = None, cursor: str = "", limit: int = 100
+    ) -> Page[Entry]:
+        """Newest first."""
+        return await self._page(wanted, sight, cursor, limit)
+
+    async def stream(
+        self, wanted: AuditFilter, *, sight: Sight | None = None, with_asked: bool = False
+    ) -> AsyncIterator[Entry]:
+        """Oldest first. No transaction stays open while the caller is busy."""
+        cursor, limit = "", 20 if with_asked else 1000
+        while True:
+            page = await self._page(wanted, sight, cursor, limit, ascending=True, with_asked=with_asked)
+            for entry in page.items:
+                yield entry
+            if not (cursor := page.cursor):
+                return
+
+    async def verify(self) -> Verification:
+        return await self._chain.verify()
+
+    async def prune(self, before: datetime, *, force: bool = False) -> int:
+        """Drop the entries that are older than `before`, and return how many."""
+        if before > now():
+            raise invalid(f"{before.isoformat()} is in the future. Name a time that has passed.")
+        problems = (await self.verify()).problems
+        if problems and not force:
+            raise invalid(
+                f"The audit trail does not verify, and pruning could hide that: {problems[0]} "
+                "See `plangate audit verify`. With --force it is pruned anyway, and the problems go on the record."
+            )
+        cutoff = micros(before)
+        count = select(func.count()).where(audit.c.time < cutoff)
+        total = await self._database.read(lambda connection: connection.scalar(count), LONG)
+        # The record comes first, so that no crash leaves entries gone without it.
+        reasons = (f"Pruning {total} entries from before {before.isoformat()}.", *problems)
+        await self.add(Entry(event=Event.AUDIT_PRUNED, action="delete", reasons=reasons))
+        old = select(audit.c.id).where(audit.c.time < cutoff, audit.c.sequence.is_(None)).limit(2000)
+        pruned = 0
+        for batch in (
+            lambda connection: self._chain.drop_oldest(connection, cutoff),
+            lambda connection: connection.execute(audit.delete().where(audit.c.id.in_(old))).rowcount,
+        ):
+            while dropped := await self._database.write(batch, LONG):
+                pruned += dropped
+                # SQLite's lock is not fair: without a pause, a running gateway might never get it.
+                await asyncio.sleep(0.05)
+        return pruned
+
+    def _draft(self, entry: Entry, asked: bytes) -> Draft:
+        row = to_row(entry, asked, self._keyring)
+        if not entry.cluster:
+            return Draft(entry, row, ())
+        footprint = (Place(label(entry.cluster), label(entry.namespace)),)
+        row["footprint"] = self._footprints.id(footprint)
+        return Draft(entry, row, footprint)
+
+    async def _flush(self) -> None:
+        while self._waiting:
+            batch, self._waiting = self._waiting, []
+            failure = None
+            try:
+                await self._commit([draft for drafts, _ in batch for draft in drafts])
+            except Exception as error:
+                failure = error
+                if isinstance(error, Unavailable) and error.detail == f"no answer in {DEADLINE:g} s":
+                    # Those who queued behind a hung database would otherwise wait out a second deadline.
+                    batch, self._waiting = batch + self._waiting, []
+            for _, done in batch:
+                if done.done():
+                    continue
+                if failure:
+                    done.set_exception(failure)
+                else:
+                    done.set_result(None)
+        self._flushing = None
+
+    async def _commit(self, drafts: list[Draft]) -> None:
+        chained = any(_is_chained(draft.entry) for draft in drafts)
+        small = sum(len(draft.row["asked"] or b"") for draft in drafts) <= 16 * _MAX_BYTES_ON_LOOP
+        simple = small and not chained and all(draft.footprint in self._noted for draft in drafts)
+        if simple and (ids := self._database.append_at_once(_INSERT, [draft.row for draft in drafts])):
+            _number(drafts, ids)
+            return
+
+        def work(connection: Connection) -> set[Footprint]:
+            if not simple:
+                self._database.take_turn(connection)
+            return self.insert(connection, drafts)
+
+        self._noted |= await (self._database.write(work) if chained else self._database.append(work))
+
+    async def _page(
+        self,
+        wanted: AuditFilter,
+        sight: Sight | None,
+        cursor: str,
+        limit: int,
+        *,
+        ascending: bool = False,
+        with_asked: bool = False,
+    ) -> Page[Entry]:
+        query = select(*(audit.c if with_asked else _WITHOUT_ASKED))
+        # With two bounds on one side, SQLite may start from the farther, and so read all earlier pages again.
+        if wanted.since:
+            query = query.where(
+                audit.c.time + 0 >= micros(wanted.since)
+                if cursor and ascending
+                else audit.c.time >= micros(wanted.since)
+            )
+        if wanted.until:
+            query = query.where(
+                audit.c.time + 0 < micros(wanted.until)
+                if cursor and not ascending
+                else audit.c.time < micros(wanted.until)
+            )
+
+        def work(connection: Connection) -> Page[Entry]:
+            queries = self._queries(connection, query, wanted, sight)
+            page = page_of(connection, queries, (audit.c.time, audit.c.id), cursor, limit, ascending=ascending)
+            return Page([from_row(row._mapping, self._keyring) for row in page.items], page.cursor)
+
+        return await self._database.read(work, LONG if ascending else DEADLINE)
+
+    def _queries(
+        self, connection: Connection, query: Select[Any], wanted: AuditFilter, sight: Sight | None
+    ) -> list[Select[Any]]:
+        def given(**values: Any) -> dict[Any, Any]:
+            return {audit.c[name]: value for name, value in values.items() if value}
+
+        narrow = given(plan_id=wanted.plan_id, agent=wanted.agent)
+        broad = given(event=wanted.event, level=wanted.level)
+        ways: list[tuple[Select[Any], dict[Any, Any]]] = [(query, {})]
+        if sight and not sight.everything:
+            ways = [
+                (query, given(footprint=self._footprints.within(connection, sight))),
+                (query, given(keeper=sight.owner)),
+                (query.where(audit.c.plan_id.is_(None)), given(person=sight.owner)),
+            ]
+            ways = [(way, seen) for way, seen in ways if seen]
+        return [way.where(*self._database.matching({**narrow, **seen, **broad})) for way, seen in ways]
+
+
+def _is_chained(entry: Entry) -> bool:
+    return bool(entry.plan_id) or entry.event not in UNCHAINED
+
+
+def _number(drafts: Sequence[Draft], ids: Sequence[int]) -> None:
+    for draft, entry_id in zip(drafts, ids, strict=True):
+        draft.entry.id = entry_id

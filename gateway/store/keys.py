@@ -1,0 +1,146 @@
+"""Agents' keys."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, Row, bindparam, select
+
+from gateway.model.audit import Entry, Event, now
+from gateway.model.errors import Code, Failure, invalid
+from gateway.model.principal import Identity, Principal
+from gateway.store.audit import Audit
+from gateway.store.credentials import (
+    checked_identity,
+    checked_name,
+    checked_words,
+    folded,
+    new_token,
+    principal_json,
+    read_principal,
+    token_hash,
+)
+from gateway.store.database import Database
+from gateway.store.revocation import Revocation
+from gateway.store.schema import keys, micros, moment, users
+
+KEY_PREFIX = "pg_"
+_AGENT = select(keys.c.principal).where(keys.c.hash == bindparam("hash"))
+
+
+@dataclass(frozen=True, slots=True)
+class Key:
+    agent: Principal
+    created_at: datetime
+
+
+class Keys:
+    """`by` is the person who acts, for the audit trail; "" on the command line."""
+
+    def __init__(self, database: Database, audit: Audit, revocation: Revocation) -> None:
+        self._database, self._audit, self._revocation = database, audit, revocation
+
+    async def agent_for(self, key: str) -> Principal | None:
+        found = await self._database.lookup(_AGENT, hash=token_hash(key))
+        return read_principal(found) if found else None
+
+    async def create(
+        self,
+        name: str,
+        owner: str,
+        *,
+        groups: Sequence[str] | None = None,
+        identity: Identity | None = None,
+        by: str = "",
+    ) -> str:
+        """The new key, which can't be had again. Its groups and its identity default to its owner's."""
+        checked_name(name, "key")
+        own_groups = None if groups is None else checked_words(groups, "group")
+        identity, key = checked_identity(identity), KEY_PREFIX + new_token()
+
+        def work(connection: Connection) -> None:
+            self._database.take_turn(connection)
+            person = read_principal(user_row(connection, owner).principal)
+            if connection.scalar(select(keys.c.id).where(keys.c.folded_name == folded(name))):
+                raise invalid(f"There is a key named {name!r} already. Choose another name, or revoke that one.")
+            agent = Principal(
+                "agent",
+                f"key-{secrets.token_hex(12)}",
+                name,
+                person.name,
+                person.groups if own_groups is None else own_groups,
+                identity or person.identity,
+            )
+            row = {"id": agent.id, "folded_name": folded(name), "hash": token_hash(key), "user_id": person.id}
+            connection.execute(keys.insert(), row | {"principal": principal_json(agent), "created_at": micros(now())})
+            self._audit.record(connection, account_entry(Event.KEY_CREATED, agent, by, *rights(agent)))
+
+        await self._database.write(work)
+        return key
+
+    async def list(self, owner: str | None = None) -> Sequence[Key]:
+        query = select(keys).order_by(keys.c.folded_name)
+        rows = await self._database.read(lambda connection: connection.execute(query).all())
+        found = (Key(read_principal(row.principal), moment(row.created_at)) for row in rows)
+        return [key for key in found if owner is None or folded(owner) == folded(key.agent.owner)]
+
+    async def revoke(self, name: str, *, owner: str | None = None, by: str = "") -> None:
+        """End a key and its open plans. With `owner`, another person's key counts as absent."""
+
+        def work(connection: Connection) -> None:
+            self._database.take_turn(connection)
+            found = connection.scalar(select(keys.c.principal).where(keys.c.folded_name == folded(name)))
+            if not found or (owner is not None and read_principal(found).owner != owner):
+                raise Failure(Code.NOT_FOUND, f"There is no key named {name[:80]!r}. `plangate key list` shows them.")
+            self._end(connection, read_principal(found), by)
+
+        await self._database.write(work)
+
+    def revoke_all(self, connection: Connection, person: Principal, by: str) -> None:
+        for agent in _agents_of(connection, person):
+            self._end(connection, agent, by)
+
+    def follow(self, connection: Connection, before: Principal, after: Principal) -> None:
+        """A person's keys lose the groups that the person has lost, and keep to the identity that they inherited."""
+        lost = set(before.groups) - set(after.groups)
+        for agent in _agents_of(connection, before):
+            groups = tuple(group for group in agent.groups if group not in lost)
+            identity = after.identity if agent.identity == before.identity else agent.identity
+            changed = principal_json(replace(agent, groups=groups, identity=identity))
+            connection.execute(keys.update().where(keys.c.id == agent.id).values(principal=changed))
+
+    def _end(self, connection: Connection, agent: Principal, by: str) -> None:
+        connection.execute(keys.delete().where(keys.c.id == agent.id))
+        self._audit.record(connection, account_entry(Event.KEY_REVOKED, agent, by))
+        self._revocation.end(connection, agent, by)
+
+
+def user_row(connection: Connection, name: str) -> Row[Any]:
+    row = connection.execute(select(users).where(users.c.folded_name == folded(name))).first()
+    if row is None:
+        raise Failure(
+            Code.NOT_FOUND,
+            f"There is no user named {name[:80]!r}. `plangate user list` shows them, and `plangate user add` adds one.",
+        )
+    return row
+
+
+def account_entry(event: Event, about: Principal, by: str, *reasons: str) -> Entry:
+    agent, resource = (about.name, "key") if about.kind == "agent" else ("", "user")
+    return Entry(
+        event=event, agent=agent, owner=about.owner, person=by, resource=resource, name=about.name, reasons=reasons
+    )
+
+
+def rights(principal: Principal) -> Sequence[str]:
+    said = [f"Groups: {', '.join(principal.groups) or 'none'}."]
+    if identity := principal.identity:
+        said.append(f"Impersonates {identity.user}, in the groups: {', '.join(identity.groups) or 'none'}.")
+    return said
+
+
+def _agents_of(connection: Connection, person: Principal) -> Sequence[Principal]:
+    found = connection.scalars(select(keys.c.principal).where(keys.c.user_id == person.id)).all()
+    return [read_principal(text) for text in found]

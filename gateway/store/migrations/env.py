@@ -1,0 +1,8 @@
+"""Alembic runs this, inside the transaction that `migrate` has begun."""
+
+from alembic import context
+
+from gateway.store.migrate import VERSION_TABLE
+
+context.configure(connection=context.config.attributes["connection"], version_table=VERSION_TABLE)
+context.run_migrations()

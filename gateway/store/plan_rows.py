@@ -1,0 +1,86 @@
+"""A plan and its parts as rows, and back. Each encrypted value opens only in the row that it was written for."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
+
+import orjson
+from sqlalchemy import Connection, Row, Table, select
+
+from gateway.model.change import Outcome, Rehearsal
+from gateway.model.decision import PlanStatus
+from gateway.model.plan import Plan, Step
+from gateway.store.database import Values
+from gateway.store.keyring import Keyring
+from gateway.store.schema import micros, moment, steps
+
+Part = TypeVar("Part", Rehearsal, Outcome)
+_IN_COLUMNS = {"status", "since", "expires_at", "reason", "stop_requested", "version", "steps"}
+_FIRST = 1 << 62
+
+
+class PlanRows:
+    def __init__(self, keyring: Keyring) -> None:
+        self._keyring = keyring
+
+    def state(self, plan: Plan) -> Values:
+        """The columns that change when a run ends."""
+        return {
+            "status": plan.status.value,
+            "position": micros(plan.created_at) + (_FIRST if plan.status is PlanStatus.PENDING else 0),
+            "since": micros(plan.since),
+            "expires_at": micros(plan.expires_at) if plan.expires_at else None,
+            "reason": self._keyring.seal(plan.reason.encode(errors="replace"), f"reason {plan.id}"),
+        }
+
+    def plan(self, plan: Plan) -> Values:
+        return self.state(plan) | {
+            "version": plan.version + 1,
+            "level": plan.level.value if plan.level else None,
+            "proposer_id": plan.proposer.id,
+            "agent": plan.proposer.name,
+            "owner": plan.proposer.owner,
+            "undo_of": plan.undo_of or None,
+            "stop_requested": plan.stop_requested,
+            "payload": self._keyring.seal(plan.model_dump_json(exclude=_IN_COLUMNS).encode(), f"plans {plan.id}"),
+        }
+
+    def steps(self, plan_id: str, parts: Iterable[Step]) -> list[Values]:
+        return [self._part(steps, part, plan_id=plan_id, step=part.id) for part in parts]
+
+    def changes(self, table: Table, plan_id: str, parts: Iterable[Rehearsal | Outcome]) -> list[Values]:
+        return [self._part(table, part, plan_id=plan_id, step=part.ref[0], change=part.ref[1]) for part in parts]
+
+    def read_changes(self, table: Table, kind: type[Part], rows: Iterable[Row[Any]]) -> list[Part]:
+        return [kind.model_validate_json(self._open(table, row)) for row in rows]
+
+    def read_plans(self, connection: Connection, rows: Sequence[Row[Any]]) -> list[Plan]:
+        found: dict[str, list[Step]] = defaultdict(list)
+        if rows:
+            query = select(steps).where(steps.c.plan_id.in_([row.id for row in rows]))
+            for row in connection.execute(query.order_by(steps.c.plan_id, steps.c.step)):
+                found[row.plan_id].append(Step.model_validate_json(self._open(steps, row)))
+        return [
+            Plan(
+                **orjson.loads(self._keyring.unseal(row.payload, f"plans {row.id}")),
+                status=row.status,
+                since=moment(row.since),
+                expires_at=None if row.expires_at is None else moment(row.expires_at),
+                reason=self._keyring.unseal(row.reason, f"reason {row.id}").decode(),
+                stop_requested=row.stop_requested,
+                version=row.version,
+                steps=tuple(found[row.id]),
+            )
+            for row in rows
+        ]
+
+    def _part(self, table: Table, part: Step | Rehearsal | Outcome, **key: Any) -> Values:
+        return key | {"payload": self._keyring.seal(part.model_dump_json().encode(), _address(table, key.values()))}
+
+    def _open(self, table: Table, row: Row[Any]) -> bytes:
+        *key, payload = row
+        return self._keyring.unseal(payload, _address(table, key))
+
+
+def _address(table: Table, key: Iterable[Any]) -> str:
+    return " ".join([table.name, *map(str, key)])

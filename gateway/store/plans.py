@@ -1,0 +1,261 @@
+"""Plans, and the journal of their runs. Which transitions are legal is the policy's to say; here each is made atomic."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, Table, bindparam, func, or_, select
+
+from gateway.model.audit import Entry
+from gateway.model.change import Outcome, Ref, Rehearsal
+from gateway.model.decision import Level, PlanStatus, Sight
+from gateway.model.errors import Code, Failure
+from gateway.model.plan import Plan, Step
+from gateway.store import schema
+from gateway.store.audit import Audit
+from gateway.store.database import Database, Values
+from gateway.store.footprints import Footprints, footprint_of
+from gateway.store.keyring import Keyring
+from gateway.store.paging import Page, page_of
+from gateway.store.plan_rows import Part, PlanRows
+from gateway.store.schema import micros, plans
+
+LEASE_SECONDS = 10
+OPEN = [PlanStatus.CREATED, PlanStatus.PENDING, PlanStatus.APPROVED]
+
+_BY_ID = select(plans).where(plans.c.id == bindparam("id"))
+_VERSION = select(plans.c.version).where(plans.c.id == bindparam("id"))
+_RUNNING = plans.c.status == PlanStatus.APPLYING.value
+_FOLLOW_PLAN = (
+    schema.audit.update()
+    .where(
+        schema.audit.c.plan_id == bindparam("plan"),
+        or_(
+            schema.audit.c.footprint.is_distinct_from(bindparam("new_footprint")),
+            schema.audit.c.keeper.is_distinct_from(bindparam("new_keeper")),
+        ),
+    )
+    .values(footprint=bindparam("new_footprint"), keeper=bindparam("new_keeper"))
+)
+
+
+class Stale(Exception):
+    """The condition of a write no longer holds. Nothing was written."""
+
+
+class Plans:
+    def __init__(self, database: Database, keyring: Keyring, footprints: Footprints, audit: Audit) -> None:
+        self._database, self._footprints, self._audit = database, footprints, audit
+        self._rows = PlanRows(keyring)
+        self._renew = (
+            plans.update()
+            .where(plans.c.id == bindparam("plan"), plans.c.holder == bindparam("runner"), _RUNNING)
+            .values(lease_until=self._lease_end(), version=plans.c.version + bindparam("bump"))
+            .returning(plans.c.stop_requested)
+        )
+
+    async def save(
+        self, plan: Plan, *, rehearsals: Sequence[Rehearsal] = (), audit: Sequence[Entry] = (), holder: str = ""
+    ) -> Plan:
+        """Insert a plan of version 0, or replace the one of this version. With `holder`, take the lease too."""
+        write, changes, drafts = await asyncio.to_thread(
+            lambda: (
+                self.writer(plan, holder),
+                self._rows.changes(schema.rehearsals, plan.id, rehearsals),
+                self._audit.drafts(audit),
+            )
+        )
+
+        def work(connection: Connection) -> None:
+            self._database.take_turn(connection)
+            write(connection)
+            if plan.status in OPEN or holder:
+                _refuse_the_revoked(connection, plan)
+            self._upsert(connection, schema.rehearsals, changes)
+            self._audit.insert(connection, drafts)
+
+        await self._database.write(work)
+        return plan.but(version=plan.version + 1)
+
+    def writer(self, plan: Plan, holder: str = "") -> Callable[[Connection], None]:
+        """Encode a plan now, to write it in a transaction that has its turn."""
+        footprint = footprint_of(plan.places)
+        row = self._rows.plan(plan) | {"footprint": self._footprints.id(footprint)}
+        steps = self._rows.steps(plan.id, plan.steps)
+        statement = (
+            plans.update().where(plans.c.id == plan.id, plans.c.version == plan.version)
+            if plan.version
+            else self._database.insert_if_new(plans).values(id=plan.id)
+        )
+        if holder:
+            statement = statement.values(holder=holder, lease_until=self._lease_end())
+
+        def write(connection: Connection) -> None:
+            if connection.scalar(statement.returning(plans.c.id), row) is None:
+                raise Stale(plan.id)
+            gone = schema.steps.c.step.not_in([step.id for step in plan.steps])
+            connection.execute(schema.steps.delete().where(schema.steps.c.plan_id == plan.id, gone))
+            self._upsert(connection, schema.steps, steps)
+            self._footprints.note(connection, footprint)
+            follow = {"plan": plan.id, "new_footprint": row["footprint"], "new_keeper": row["owner"]}
+            connection.execute(_FOLLOW_PLAN, follow)
+
+        return write
+
+    async def journal(
+        self,
+        plan_id: str,
+        holder: str,
+        *,
+        outcomes: Sequence[Outcome] = (),
+        steps: Sequence[Step] = (),
+        rehearsals: Sequence[Rehearsal] = (),
+        audit: Sequence[Entry] = (),
+        end: Plan | None = None,
+    ) -> bool:
+        """Record a run's progress and renew its lease, or with `end` close it. Returns whether it is asked to stop."""
+
+        def work(connection: Connection) -> bool:
+            parts = {
+                schema.outcomes: self._rows.changes(schema.outcomes, plan_id, outcomes),
+                schema.rehearsals: self._rows.changes(schema.rehearsals, plan_id, rehearsals),
+                schema.steps: self._rows.steps(plan_id, steps),
+            }
+            if drafts := self._audit.drafts(audit):
+                self._database.take_turn(connection)
+            values = {"plan": plan_id, "runner": holder, "bump": 1 if steps or end else 0}
+            stop_requested: bool | None = connection.scalar(self._renew, values)
+            if stop_requested is None:
+                raise Stale(plan_id)
+            for table, rows in parts.items():
+                self._upsert(connection, table, rows)
+            if end:
+                ended = self._rows.state(end) | {"holder": None, "lease_until": None}
+                connection.execute(plans.update().where(plans.c.id == plan_id), ended)
+            self._audit.insert(connection, drafts)
+            return stop_requested
+
+        return await self._database.write(work)
+
+    async def request_stop(self, plan_id: str, audit: Sequence[Entry] = ()) -> bool:
+        """False, and nothing is written, if the plan is not running."""
+
+        def work(connection: Connection) -> bool:
+            self._database.take_turn(connection)
+            return self.stop(connection, plan_id, audit)
+
+        return await self._database.write(work)
+
+    def stop(self, connection: Connection, plan_id: str, audit: Sequence[Entry]) -> bool:
+        update = plans.update().where(plans.c.id == plan_id, _RUNNING)
+        if not connection.execute(update.values(stop_requested=True, version=plans.c.version + 1)).rowcount:
+            return False
+        self._audit.record(connection, *audit)
+        return True
+
+    async def seize_abandoned(self, holder: str) -> list[str]:
+        """Take over the running plans whose lease has run out."""
+        abandoned = _RUNNING & (func.coalesce(plans.c.lease_until, 0) < self._database.clock)
+        if not await self._ids(abandoned):
+            return []
+        seize = plans.update().where(abandoned).values(holder=holder, lease_until=self._lease_end())
+
+        def work(connection: Connection) -> list[str]:
+            self._database.take_turn(connection)
+            return list(connection.scalars(seize.returning(plans.c.id)))
+
+        return await self._database.write(work)
+
+    async def overdue(self, now: datetime) -> list[str]:
+        return await self._ids((plans.c.expires_at <= micros(now)) & ~_RUNNING)
+
+    async def count_open(self, proposer_id: str) -> int:
+        query = select(func.count()).where(plans.c.proposer_id == proposer_id, plans.c.status.in_(OPEN))
+        return await self._database.read(lambda connection: connection.scalar(query) or 0)
+
+    async def version(self, plan_id: str) -> int | None:
+        version: int | None = await self._database.lookup(_VERSION, id=plan_id)
+        return version
+
+    async def get(self, plan_id: str) -> Plan | None:
+        def work(connection: Connection) -> list[Plan]:
+            return self._rows.read_plans(connection, connection.execute(_BY_ID, {"id": plan_id}).all())
+
+        return next(iter(await self._database.read(work)), None)
+
+    async def rehearsals(self, plan_id: str) -> list[Rehearsal]:
+        return await self._changes(schema.rehearsals, Rehearsal, plan_id)
+
+    async def outcomes(self, plan_id: str) -> dict[Ref, Outcome]:
+        return {outcome.ref: outcome for outcome in await self._changes(schema.outcomes, Outcome, plan_id)}
+
+    async def undos_of(self, plan_id: str) -> list[Plan]:
+        """Oldest first."""
+        found = await self._database.read(lambda connection: self.where(connection, plans.c.undo_of == plan_id))
+        return sorted(found, key=lambda plan: plan.created_at)
+
+    def where(self, connection: Connection, condition: Any) -> list[Plan]:
+        return self._rows.read_plans(connection, connection.execute(select(plans).where(condition)).all())
+
+    async def page(
+        self,
+        *,
+        sight: Sight | None = None,
+        proposer_id: str = "",
+        statuses: Sequence[PlanStatus] = (),
+        level: Level | None = None,
+        agent: str = "",
+        cluster: str = "",
+        cursor: str = "",
+        limit: int = 50,
+    ) -> Page[Plan]:
+        """PENDING plans first, then the newest."""
+
+        def work(connection: Connection) -> Page[Plan]:
+            ways: list[Values] = [{"footprint": self._footprints.touching(connection, cluster)} if cluster else {}]
+            if sight and not sight.everything:
+                seen = set(self._footprints.within(connection, sight))
+                ways = [
+                    {"footprint": list(seen.intersection(ways[0].get("footprint", seen)))},
+                    {"owner": sight.owner} | ways[0],
+                ]
+            queries = []
+            for way in ways:
+                for status in statuses or [None]:
+                    # Few plans are in an open status, so its index is the best there is. Most are in the others.
+                    first = {"status": status} if status in OPEN else {}
+                    wanted = first | {"proposer_id": proposer_id or None, "agent": agent or None} | way
+                    wanted |= {"status": status, "level": level}
+                    given: dict[Any, Any] = {
+                        plans.c[name]: value for name, value in wanted.items() if value is not None
+                    }
+                    queries.append(select(plans).where(*self._database.matching(given)))
+            page = page_of(connection, queries, (plans.c.position, plans.c.id), cursor, limit)
+            return Page(self._rows.read_plans(connection, page.items), page.cursor)
+
+        return await self._database.read(work)
+
+    async def _ids(self, condition: Any) -> list[str]:
+        return await self._database.read(
+            lambda connection: list(connection.scalars(select(plans.c.id).where(condition)))
+        )
+
+    async def _changes(self, table: Table, kind: type[Part], plan_id: str) -> list[Part]:
+        query = select(table).where(table.c.plan_id == plan_id).order_by(table.c.step, table.c.change)
+        rows = await self._database.read(lambda connection: connection.execute(query).all())
+        return await asyncio.to_thread(self._rows.read_changes, table, kind, rows) if rows else []
+
+    def _upsert(self, connection: Connection, table: Table, rows: Sequence[Values]) -> None:
+        if rows:
+            connection.execute(self._database.upsert(table), rows)
+
+    def _lease_end(self) -> Any:
+        return self._database.clock + LEASE_SECONDS * 1_000_000
+
+
+def _refuse_the_revoked(connection: Connection, plan: Plan) -> None:
+    """A request that was under way when its caller was revoked would otherwise leave a live plan or approval."""
+    ids = [plan.proposer.id, *(approval.person.id for approval in plan.approvals)]
+    if connection.scalar(select(schema.revoked.c.id).where(schema.revoked.c.id.in_(ids))) is not None:
+        raise Failure(Code.PLAN_STATE, "The key or the user that proposed or approved this plan has been revoked.")

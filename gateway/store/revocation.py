@@ -1,0 +1,56 @@
+"""What ends with a key or a user, in the same transaction."""
+
+from sqlalchemy import Connection
+
+from gateway.model.audit import Entry, Event, now
+from gateway.model.change import Status
+from gateway.model.decision import Level, PlanStatus
+from gateway.model.plan import Plan
+from gateway.model.principal import Principal
+from gateway.store import schema
+from gateway.store.audit import Audit
+from gateway.store.plans import OPEN, Plans
+
+
+class Revocation:
+    def __init__(self, plans: Plans, audit: Audit) -> None:
+        self._plans, self._audit = plans, audit
+
+    def end(self, connection: Connection, ended: Principal, by: str) -> None:
+        """The transaction must have its turn. Plans only run out of time here: the policy then expires them."""
+        connection.execute(schema.revoked.insert().values(id=ended.id))
+        is_person = ended.kind == "person"
+        why = f"The user {ended.name} was removed." if is_person else f"The key {ended.name} was revoked."
+        for plan in self._plans.where(connection, schema.plans.c.status.in_([*OPEN, PlanStatus.APPLYING])):
+            proposed = plan.proposer.id == ended.id or (is_person and plan.proposer.owner == ended.name)
+            approved = any(approval.person.id == ended.id for approval in plan.approvals)
+            if plan.status is PlanStatus.APPLYING:
+                if proposed and not plan.stop_requested:
+                    self._plans.stop(connection, plan.id, [_entry(Event.STOP_REQUESTED, plan, by, why)])
+            elif proposed or (approved and plan.status is PlanStatus.APPROVED):
+                self._plans.writer(plan.but(expires_at=now(), reason=why))(connection)
+            elif approved:
+                self._plans.writer(_without_approval(plan, ended))(connection)
+                withdrawn = f"{why} Their approval no longer counts."
+                self._audit.record(connection, _entry(Event.USER_REMOVED, plan, by, withdrawn))
+
+
+def _without_approval(plan: Plan, person: Principal) -> Plan:
+    if left := tuple(approval for approval in plan.approvals if approval.person.id != person.id):
+        return plan.but(approvals=left)
+    # Until the policy is next asked, lists must not show the level of only the steps that were included.
+    level = max((step.level for step in plan.steps), key=list(Level).index, default=plan.level)
+    steps = tuple(step.but(status=Status.PENDING) for step in plan.steps)
+    return plan.but(approvals=(), approved_digest="", steps=steps, level=level)
+
+
+def _entry(event: Event, plan: Plan, by: str, reason: str) -> Entry:
+    return Entry(
+        event=event,
+        agent=plan.proposer.name if plan.proposer.kind == "agent" else "",
+        owner=plan.proposer.owner,
+        person=by,
+        plan_id=plan.id,
+        level=plan.level,
+        reasons=(reason,),
+    )

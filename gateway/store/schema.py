@@ -1,0 +1,203 @@
+"""The tables. A change here needs a migration, and a new `REVISION`.
+
+Times are microseconds since 1970, which both databases compare and index alike.
+"""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Dialect,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    text,
+)
+
+REVISION = "0001"
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+def micros(time: datetime) -> int:
+    return (time - _EPOCH) // _MICROSECOND
+
+
+def moment(microseconds: int) -> datetime:
+    return _EPOCH + microseconds * _MICROSECOND
+
+
+def label(value: str) -> str:
+    """Text that both databases can index, whatever a caller sent."""
+    return value[:256].replace("\0", "\ufffd").encode(errors="replace").decode()
+
+
+class Label(TypeDecorator[str]):
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return None if value is None else label(value)
+
+
+def _required(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+def _sparse(name: str, column: str, *rest: str, unique: bool = False) -> Index:
+    """An index that costs nothing for the rows that leave its first column empty."""
+    filled = text(f"{column} IS NOT NULL")
+    return Index(name, column, *rest, unique=unique, sqlite_where=filled, postgresql_where=filled)
+
+
+metadata = MetaData()
+
+# Signed notes: the check of the secret key, and both ends of the audit chain.
+marks = Table("marks", metadata, Column("name", Text, primary_key=True), _required("value", Text))
+
+footprints = Table(
+    "footprints",
+    metadata,
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
+    _required("places", Text),
+    Column("named_by", Label),
+    _sparse("footprints_by_owner", "named_by"),
+)
+
+plans = Table(
+    "plans",
+    metadata,
+    Column("id", Label, primary_key=True),
+    _required("version", Integer),
+    _required("status", Text),
+    # Where it is listed: the time of its creation, raised above all others while it is PENDING.
+    _required("position", BigInteger),
+    _required("since", BigInteger),
+    Column("expires_at", BigInteger),
+    Column("level", Text),
+    _required("proposer_id", Label),
+    _required("agent", Label),
+    _required("owner", Label),
+    _required("footprint", BigInteger),
+    Column("undo_of", Label),
+    _required("stop_requested", Boolean),
+    Column("holder", Label),
+    Column("lease_until", BigInteger),
+    _required("reason", LargeBinary),
+    _required("payload", LargeBinary),
+    Index("plans_by_position", "position", "id"),
+    *(
+        Index(f"plans_by_{column}", column, "position", "id")
+        for column in ("status", "level", "proposer_id", "agent", "owner", "footprint")
+    ),
+    Index("plans_by_proposer_and_status", "proposer_id", "status"),
+    _sparse("plans_by_expiry", "expires_at"),
+    _sparse("plans_by_undo_of", "undo_of"),
+)
+
+steps = Table(
+    "steps",
+    metadata,
+    Column("plan_id", Label, primary_key=True),
+    Column("step", Integer, primary_key=True, autoincrement=False),
+    _required("payload", LargeBinary),
+)
+
+rehearsals, outcomes = (
+    Table(
+        name,
+        metadata,
+        Column("plan_id", Label, primary_key=True),
+        Column("step", Integer, primary_key=True, autoincrement=False),
+        Column("change", Integer, primary_key=True, autoincrement=False),
+        _required("payload", LargeBinary),
+    )
+    for name in ("rehearsals", "outcomes")
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    _required("time", BigInteger),
+    _required("event", Text),
+    Column("level", Text),
+    Column("agent", Label),
+    Column("person", Label),
+    Column("plan_id", Label),
+    # Who sees it. For an entry about a plan, these two follow the plan.
+    Column("footprint", BigInteger),
+    Column("keeper", Label),
+    # Its number in the hash chain, and the hash.
+    Column("sequence", BigInteger),
+    Column("link", Text),
+    _required("details", Text),
+    Column("asked", LargeBinary),
+    Index("audit_by_time", "time", "id"),
+    *(
+        _sparse(f"audit_by_{column}", column, "time", "id")
+        for column in ("event", "level", "agent", "person", "plan_id", "footprint", "keeper")
+    ),
+    _sparse("audit_by_sequence", "sequence", unique=True),
+)
+
+users = Table(
+    "users",
+    metadata,
+    Column("id", Label, primary_key=True),
+    Column("folded_name", Label, nullable=False, unique=True),
+    # For a person from single sign-on: a hash of issuer and subject.
+    Column("subject", Text, unique=True),
+    _required("principal", Text),
+    Column("password_hash", Text),
+    _required("created_at", BigInteger),
+)
+
+keys = Table(
+    "keys",
+    metadata,
+    Column("id", Label, primary_key=True),
+    Column("folded_name", Label, nullable=False, unique=True),
+    Column("hash", Text, nullable=False, unique=True),
+    _required("user_id", Label),
+    _required("principal", Text),
+    _required("created_at", BigInteger),
+)
+
+# The ids of revoked keys and removed users, so that a request that was under way can't act for them afterwards.
+revoked = Table("revoked", metadata, Column("id", Label, primary_key=True))
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("hash", Text, primary_key=True),
+    _required("user_id", Label),
+    _required("created_at", BigInteger),
+    _required("used_at", BigInteger),
+)
+
+links = Table(
+    "links",
+    metadata,
+    Column("hash", Text, primary_key=True),
+    _required("user_id", Label),
+    _required("expires_at", BigInteger),
+)
+
+attempts = Table(
+    "attempts",
+    metadata,
+    _required("name", Text),
+    _required("address", Label),
+    _required("time", BigInteger),
+    Index("attempts_by_name", "name"),
+    Index("attempts_by_address", "address"),
+    Index("attempts_by_time", "time"),
+)

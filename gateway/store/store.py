@@ -1,0 +1,108 @@
+"""Opens the store: plans, the audit trail and accounts, in one database under one secret key."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import Self
+
+from sqlalchemy import Connection, select
+
+from gateway.model.errors import SetupError
+from gateway.model.target import Place
+from gateway.settings import Settings
+from gateway.store import folder
+from gateway.store.accounts import Accounts
+from gateway.store.audit import Audit
+from gateway.store.chain import Chain
+from gateway.store.database import Database, Unavailable
+from gateway.store.footprints import Footprints
+from gateway.store.keyring import Keyring, create_key
+from gateway.store.migrate import migrate
+from gateway.store.plans import Plans
+from gateway.store.schema import marks
+from gateway.store.sqlite import Sqlite
+
+KEY_CHECK = select(marks.c.value).where(marks.c.name == "key_check")
+
+
+class Store:
+    def __init__(self, database: Database, keyring: Keyring) -> None:
+        self.database = database
+        self.keyring = keyring
+        self._footprints = Footprints(database, keyring)
+        self.audit = Audit(database, keyring, self._footprints)
+        self.plans = Plans(database, keyring, self._footprints, self.audit)
+        self.accounts = Accounts(database, keyring, self.audit, self.plans)
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, settings: Settings) -> AsyncIterator[Self]:
+        async with AsyncExitStack() as stack:
+            if settings.database_url:
+                database = _postgres(settings.database_url.get_secret_value())
+                # A replica that is given its key needs no folder, and may have a read-only file system.
+                with suppress(SetupError):
+                    folder.prepare(settings.state)
+            else:
+                folder.prepare(settings.state)
+                stack.enter_context(folder.in_use(settings.state))
+                await asyncio.to_thread(folder.create_database, settings.state / folder.DATABASE_FILE)
+                database = Sqlite(settings.state / folder.DATABASE_FILE)
+            stack.push_async_callback(database.close)
+            try:
+                await migrate(database)
+                store = cls(database, await _keyring(database, settings))
+            except Unavailable as failure:
+                raise SetupError(
+                    f"Can't use the database ({database.name}): {failure.detail}. "
+                    "Check that it is there, and that the gateway may write to it."
+                ) from None
+            stack.push_async_callback(store.audit.flush)
+            yield store
+
+    async def ping(self) -> None:
+        await self.database.read(lambda connection: connection.scalar(KEY_CHECK))
+
+    async def places(self) -> list[Place]:
+        """All that plans and audit entries name."""
+        return await self.database.read(self._footprints.places)
+
+
+def key_check(keyring: Keyring) -> str:
+    return keyring.sign("key check")
+
+
+def _postgres(url: str) -> Database:
+    if not re.match(r"postgres(ql)?(\+\w+)?://", url, re.IGNORECASE):
+        raise SetupError("The database URL must start with postgresql://. Without one, SQLite is kept under --state.")
+    try:
+        from gateway.store.postgres import Postgres
+    except ImportError:
+        raise SetupError("PostgreSQL needs Plangate's extra `postgres`: install plangate[postgres].") from None
+    return Postgres(url)
+
+
+async def _keyring(database: Database, settings: Settings) -> Keyring:
+    """The first to open a database fixes its key."""
+    path = settings.secret_key_file or settings.state / folder.KEY_FILE
+    advice = "Pass the key that it was made with as --secret-key-file: all replicas share one."
+    check = await database.read(lambda connection: connection.scalar(KEY_CHECK))
+    if not path.exists():
+        if check is not None:
+            raise SetupError(f"The database ({database.name}) has a secret key, but {path} doesn't exist. {advice}")
+        if not settings.secret_key_file:
+            with folder.explained(settings.state):
+                create_key(path)
+    keyring = Keyring.read(path)
+
+    def claim(connection: Connection) -> str | None:
+        database.take_turn(connection)
+        if connection.scalar(KEY_CHECK) is None:
+            connection.execute(marks.insert().values(name="key_check", value=key_check(keyring)))
+            Chain(database, keyring).begin(connection)
+        return connection.scalar(KEY_CHECK)
+
+    if (check or await database.write(claim)) != key_check(keyring):
+        raise SetupError(f"The secret key in {path} is not the key of this database ({database.name}). {advice}")
+    return keyring

@@ -1,0 +1,161 @@
+"""People: local users, and those who come by single sign-on."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, Row, bindparam, select
+
+from gateway.model.audit import Event, now
+from gateway.model.errors import invalid
+from gateway.model.principal import Identity, Principal
+from gateway.store.audit import Audit
+from gateway.store.credentials import (
+    checked_identity,
+    checked_name,
+    checked_words,
+    folded,
+    hash_password,
+    principal_json,
+    read_principal,
+    token_hash,
+)
+from gateway.store.database import Database
+from gateway.store.keys import Keys, account_entry, rights, user_row
+from gateway.store.revocation import Revocation
+from gateway.store.schema import links, micros, moment, sessions, users
+
+FIRST_GROUPS = ("approvers", "admins")
+EXTERNAL_PREFIX = "oidc:"
+"""A local name can't hold a colon, so no issuer can name a local user."""
+_EXTERNAL = select(users.c.principal).where(users.c.subject == bindparam("subject"))
+
+
+@dataclass(frozen=True, slots=True)
+class User:
+    person: Principal
+    created_at: datetime
+    has_password: bool
+    external: bool
+
+
+class Users:
+    """`by` is the person who acts, for the audit trail; "" on the command line."""
+
+    def __init__(self, database: Database, audit: Audit, revocation: Revocation, keys: Keys) -> None:
+        self._database, self._audit, self._revocation, self._keys = database, audit, revocation, keys
+
+    async def add(
+        self, name: str, *, groups: Sequence[str] = (), password: str | None = None, by: str = ""
+    ) -> Principal:
+        person = _new_person(checked_name(name, "user"), checked_words(groups, "group"))
+        hashed = None if password is None else await hash_password(password)
+
+        def work(connection: Connection) -> None:
+            self._database.take_turn(connection)
+            if _is_taken(connection, name):
+                raise invalid(f"There is a user named {name!r} already. `plangate user password` sets their password.")
+            self._insert(connection, person, by, password_hash=hashed)
+
+        await self._database.write(work)
+        return person
+
+    async def add_first(self, name: str) -> Principal | None:
+        """An approver and admin with no password yet. None if there is any user already."""
+        person = _new_person(checked_name(name, "user"), FIRST_GROUPS)
+
+        def work(connection: Connection) -> Principal | None:
+            self._database.take_turn(connection)
+            if connection.scalar(select(users.c.id).limit(1)):
+                return None
+            self._insert(connection, person, "")
+            return person
+
+        return await self._database.write(work)
+
+    async def external(
+        self, issuer: str, subject: str, name: str, groups: Sequence[str], identity: Identity | None = None
+    ) -> Principal:
+        """The person whom an issuer vouches for. Their name is fixed when first seen; their rights follow the issuer."""
+        key = token_hash(f"{len(issuer)} {issuer} {subject}")
+        own_groups, identity = checked_words(groups, "group"), checked_identity(identity)
+        if found := await self._database.lookup(_EXTERNAL, subject=key):
+            known = read_principal(found)
+            if (known.groups, known.identity) == (own_groups, identity):
+                return known
+
+        def work(connection: Connection) -> Principal:
+            self._database.take_turn(connection)
+            if found := connection.scalar(_EXTERNAL, {"subject": key}):
+                before = read_principal(found)
+                person = replace(before, groups=own_groups, identity=identity)
+                connection.execute(users.update().where(users.c.id == person.id), {"principal": principal_json(person)})
+                self._keys.follow(connection, before, person)
+                return person
+            shown = EXTERNAL_PREFIX + "".join(filter(str.isprintable, (name or subject)[:64])).strip()
+            person = _new_person(f"{shown}#{key[:12]}" if _is_taken(connection, shown) else shown, own_groups, identity)
+            self._insert(connection, person, "", subject=key)
+            return person
+
+        return await self._database.write(work)
+
+    async def list(self) -> Sequence[User]:
+        query = select(users).order_by(users.c.folded_name)
+        return [
+            User(read_principal(row.principal), moment(row.created_at), bool(row.password_hash), bool(row.subject))
+            for row in await self._database.read(lambda connection: connection.execute(query).all())
+        ]
+
+    async def set_password(self, name: str, password: str, *, by: str = "") -> None:
+        """It ends their sessions and sign-in links."""
+        hashed = await hash_password(password)
+
+        def work(connection: Connection) -> None:
+            self._database.take_turn(connection)
+            row = local_user_row(connection, name)
+            connection.execute(users.update().where(users.c.id == row.id).values(password_hash=hashed))
+            _sign_out_everywhere(connection, row.id)
+            self._audit.record(connection, account_entry(Event.PASSWORD_CHANGED, read_principal(row.principal), by))
+
+        await self._database.write(work)
+
+    async def remove(self, name: str, *, by: str = "") -> None:
+        """It ends their keys, sessions, open plans and unspent approvals."""
+
+        def work(connection: Connection) -> None:
+            self._database.take_turn(connection)
+            person = read_principal(user_row(connection, name).principal)
+            connection.execute(users.delete().where(users.c.id == person.id))
+            _sign_out_everywhere(connection, person.id)
+            self._audit.record(connection, account_entry(Event.USER_REMOVED, person, by))
+            self._keys.revoke_all(connection, person, by)
+            self._revocation.end(connection, person, by)
+
+        await self._database.write(work)
+
+    def _insert(self, connection: Connection, person: Principal, by: str, **more: str | None) -> None:
+        row = {"id": person.id, "folded_name": folded(person.name), "principal": principal_json(person)}
+        connection.execute(users.insert(), {**row, **more, "created_at": micros(now())})
+        self._audit.record(connection, account_entry(Event.USER_ADDED, person, by, *rights(person)))
+
+
+def local_user_row(connection: Connection, name: str) -> Row[Any]:
+    row = user_row(connection, name)
+    if row.subject:
+        raise invalid(f"{name!r} signs in by single sign-on only, so that the issuer can always shut them out.")
+    return row
+
+
+def _new_person(name: str, groups: tuple[str, ...], identity: Identity | None = None) -> Principal:
+    return Principal("person", f"user-{secrets.token_hex(12)}", name, name, groups, identity)
+
+
+def _is_taken(connection: Connection, name: str) -> bool:
+    return connection.scalar(select(users.c.id).where(users.c.folded_name == folded(name))) is not None
+
+
+def _sign_out_everywhere(connection: Connection, user_id: str) -> None:
+    for table in (sessions, links):
+        connection.execute(table.delete().where(table.c.user_id == user_id))
