@@ -16,6 +16,7 @@ from yarl import URL
 from gateway.kube.credentials import Access, Credentials, Headers, impersonation
 from gateway.kube.errors import Refused, Unanswered, Unusable
 from gateway.kube.kubeconfig import Context
+from gateway.kube.route import Route
 from gateway.model.errors import Code, Failure, invalid
 from gateway.model.principal import Identity
 from gateway.model.target import segment
@@ -130,20 +131,20 @@ class Connection:
         if access.authorization:
             headers.append(("Authorization", access.authorization))
         try:
-            async with self._session(reading=method == "GET").request(
+            async with self._session(route, reading=method == "GET").request(
                 method,
                 URL(route.base + target, encoded=True),
                 headers=headers,
                 data=body,
                 ssl=access.tls,
                 server_hostname=route.server_name if route.secure else None,
-                proxy=route.proxy,
+                proxy=None if route.socks else route.proxy,
                 allow_redirects=False,
                 # Ends before the request's own time does, so that a failure to connect is known for what it is.
                 timeout=aiohttp.ClientTimeout(connect=min(CONNECT_SECONDS, left * 0.9)),
             ) as answer:
                 content = await _read(answer, max_bytes if answer.status < 300 else max(max_bytes, _MAX_ERROR_BYTES))
-        except aiohttp.ClientError as error:
+        except (aiohttp.ClientError, OSError) as error:
             message = f"Cluster {self.cluster!r} can't be reached at {route}: {_cause(error)}"
             raise Unanswered(Code.CLUSTER_UNREACHABLE, message, maybe_sent=not isinstance(error, _NOT_SENT)) from None
         pause = answer.headers.get("Retry-After", "")
@@ -155,11 +156,10 @@ class Connection:
             int(pause) if pause.isdecimal() and len(pause) < 10 else None,
         )
 
-    def _session(self, *, reading: bool) -> aiohttp.ClientSession:
+    def _session(self, route: Route, *, reading: bool) -> aiohttp.ClientSession:
         if reading not in self._sessions:
             self._sessions[reading] = aiohttp.ClientSession(
-                # With a limit, calls that hang on one dead aggregated API would hold up all others.
-                connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS[reading]),
+                connector=_connector(route, _IDLE_SECONDS[reading]),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 middlewares=() if reading else (_never_resend,),
                 # A write's warnings come one to a header. Losing its answer over them would leave it unknown.
@@ -167,6 +167,15 @@ class Connection:
                 max_field_size=1 << 16,
             )
         return self._sessions[reading]
+
+
+def _connector(route: Route, idle: float) -> aiohttp.TCPConnector:
+    # With a limit, calls that hang on one dead aggregated API would hold up all others.
+    if route.proxy and route.socks:
+        from gateway.kube.socks import SocksConnector
+
+        return SocksConnector(route.proxy, limit=0, keepalive_timeout=idle)
+    return aiohttp.TCPConnector(limit=0, keepalive_timeout=idle)
 
 
 def _left(limit: asyncio.Timeout) -> float:
@@ -207,7 +216,7 @@ def _without_credentials(body: bytes, access: Access) -> bytes:
     return body.replace(credential.encode(), b"<redacted>") if len(credential) >= 8 else body
 
 
-def _cause(error: aiohttp.ClientError) -> str:
+def _cause(error: Exception) -> str:
     """In our own words, since aiohttp's can quote a proxy's password."""
     advice = "Check that it is up, and that the gateway's network reaches it."
     match error:
@@ -221,7 +230,8 @@ def _cause(error: aiohttp.ClientError) -> str:
         case aiohttp.ClientConnectorError(os_error=ssl.SSLError() as cause):
             return f"TLS failed ({cause.reason}). Check the address and the client certificate."
         case aiohttp.ClientConnectorError():
-            return f"{os.strerror(error.errno).lower() if error.errno else 'the connection failed'}. {advice}"
+            reason = os.strerror(error.errno) if error.errno else str(error.os_error) or "the connection was closed"
+            return f"{reason.lower()}. {advice}"
         case aiohttp.ConnectionTimeoutError():
             return f"connecting timed out. {advice}"
         case aiohttp.ClientResponseError():

@@ -151,7 +151,7 @@ def _tls_context(server: Server, authority: bytes, certificate: bytes, key: byte
             context.load_verify_locations(cadata=authority.decode("ascii", errors="ignore"))
         except (ssl.SSLError, ValueError):
             raise Unusable("Its certificate authority is not a PEM certificate. Copy it again.") from None
-    if certificate:
+    if certificate or key:
         try:
             with _as_file(certificate) as certificate_file, _as_file(key) as key_file:
                 context.load_cert_chain(certificate_file, key_file, password="")

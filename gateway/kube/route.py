@@ -22,29 +22,37 @@ class Route:
     def secure(self) -> bool:
         return self.base.startswith("https:")
 
+    @property
+    def socks(self) -> bool:
+        return self.proxy is not None and self.proxy.scheme == "socks5"
+
     def __str__(self) -> str:
         return f"{self.base} through the proxy {self.proxy.origin()}" if self.proxy else self.base
 
 
 def route_to(server: Server) -> Route:
     has_tls = server.certificate_authority or server.certificate_authority_data or server.insecure_skip_tls_verify
-    url = _url(server.server, "https" if has_tls else "http", "The kubeconfig's `server`")
+    url = _url(server.server, "https" if has_tls else "http", "The kubeconfig's `server`", ("https", "http"))
     proxy = server.proxy_url or _proxy_from_environment(url)
+    try:
+        server.tls_server_name.encode("idna")
+    except UnicodeError:
+        raise Unusable("The kubeconfig's `tls-server-name` is not a host name. Correct it.") from None
     return Route(
         base=str(url.origin()) + url.raw_path.rstrip("/"),
         server_name=server.tls_server_name or None,
-        proxy=_url(proxy, "http", "The proxy's address") if proxy else None,
+        proxy=_url(proxy, "http", "The proxy's address", ("http", "https", "socks5")) if proxy else None,
         compress=not server.disable_compression and bool(proxy or not _is_loopback(url)),
     )
 
 
-def _url(text: str, scheme: str, what: str) -> URL:
+def _url(text: str, scheme: str, what: str, schemes: tuple[str, ...]) -> URL:
     with suppress(ValueError):
         url = URL(text if "://" in text else f"{scheme}://{text}")
-        if url.host and url.scheme in ("http", "https"):
+        if url.raw_host and url.raw_host.encode("idna") and url.scheme in schemes:
             return url
     # Not quoted, as it may hold a password.
-    raise Unusable(f"{what} is not an http:// or https:// URL. Correct it.")
+    raise Unusable(f"{what} is not a URL that starts with {':// or '.join(schemes)}://. Correct it.")
 
 
 def _is_loopback(url: URL) -> bool:
