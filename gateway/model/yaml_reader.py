@@ -34,6 +34,7 @@ _ONE_STEP = 2**19
 _BOM = "\ufeff"
 _SEPARATOR = re.compile(r"\n---[ \t]*(?:#[^\n]*)?\r?(?=\n)")
 _BLANKS = re.compile(r"[ \t\r\n]*")
+_NO_CONTENT = re.compile(r"(?:[ \t\r\n]++|(?:#|%YAML )[^\r\n]*+)*+")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
 
@@ -88,7 +89,7 @@ def _parts(text: str) -> Iterator[tuple[int, str]]:
     while start < len(text):
         separator = _SEPARATOR.search(text, start - 1)
         part = text[start : separator.start() + 1 if separator else None]
-        if part.strip(" \t\r\n"):
+        if not _NO_CONTENT.fullmatch(part.removeprefix(_BOM)):
             yield line, part.removeprefix(_BOM)
         line += part.count("\n") + 1
         start = separator.end() + 1 if separator else len(text)
@@ -173,6 +174,8 @@ class _YamlReader:
                     value = self._value(self._next(), 0)
                     yield _copy(value) if self._shared else value
         except MarkedYAMLError as error:
+            if "nesting depth" in str(error.problem):  # its scanner runs ahead of us, into a limit of its own
+                raise _too_deep() from None
             # libyaml's messages are fixed phrases, unlike those of PyYAML's own parser.
             mark = error.problem_mark
             problem = " ".join(filter(None, (error.problem, error.context)))

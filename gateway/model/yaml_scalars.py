@@ -97,6 +97,8 @@ def as_key(value: object) -> str:
         case bool():
             return "true" if value else "false"
         case int():
+            if value not in _INT64:
+                raise ValueError("this key is too large a number; put it in quotes")
             return str(value)
         case float():
             return _float_key(value)

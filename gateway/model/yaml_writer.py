@@ -12,7 +12,9 @@ from gateway.model.yaml_scalars import NUMBER_START, WORDS, plain
 
 # Readers of YAML 1.1 take these for a merge, a default value, a date, or a number (of base 60, or of any size).
 _RESERVED = frozenset({*WORDS, "<<", "="})
-_TYPED_ELSEWHERE = re.compile(r"[0-9]{4}-[0-9]{1,2}-[0-9].*|[-+]?(?:0[xb][0-9a-fA-F_]+|[0-9_:]*+\.?[0-9_]*+)")
+_TYPED_ELSEWHERE = re.compile(
+    r"[0-9]{4}-[0-9]{1,2}-[0-9].*|[-+]?(?:0[xb][0-9a-fA-F_]+|[0-9_:]*+\.?[0-9_]*+(?:[eE][-+][0-9]+)?)"
+)
 _NEVER_FIRST = frozenset(" ?:,[]{}#&*!|>'\"%@`")
 _LONGEST_KEY = 1000
 """YAML looks no further than 1,024 characters for the colon after a key."""

@@ -1,0 +1,85 @@
+"""A Prometheus at a configured URL. No error quotes the URL's credentials or a header."""
+
+import asyncio
+import ssl
+from base64 import b64encode
+from collections.abc import Mapping
+
+import aiohttp
+from multidict import CIMultiDict
+from yarl import URL
+
+from gateway.kube.connection import CONNECT_SECONDS
+from gateway.model.errors import Code, Failure
+from gateway.settings import PrometheusSettings
+
+
+class AtUrl:
+    def __init__(self, settings: PrometheusSettings) -> None:
+        self._settings = settings
+        self._url = URL(settings.url)
+        self._session: aiohttp.ClientSession | None = None
+
+    def __str__(self) -> str:
+        return str(self._url.origin())
+
+    async def send(self, path: str, params: Mapping[str, str], max_bytes: int) -> tuple[int, bytes]:
+        """The status and the body. A query goes as a form, since proxies refuse a long URL."""
+        url = self._url.with_user(None).joinpath(path).with_query(self._url.query)
+        try:
+            async with self._opened().request(
+                "POST" if "query" in params else "GET",
+                url if "query" in params else url.update_query(params),
+                data=params if "query" in params else None,
+                headers=await self._headers(),
+                allow_redirects=False,
+            ) as answer:
+                try:
+                    await answer.content.readexactly(max_bytes + 1)
+                except asyncio.IncompleteReadError as end:
+                    return answer.status, end.partial
+                answer.close()
+                raise Failure(Code.TOO_LARGE, f"The answer is over {max_bytes:,} bytes.")
+        except aiohttp.ClientConnectorCertificateError:
+            cause = "its certificate is not trusted. Set `ca_file` for it in the config file"
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
+            cause = "no connection could be made. Check that it is up, and that the URL is right"
+        except aiohttp.ClientError:
+            cause = "the connection ended without a whole HTTP answer. Try again, and check the URL's scheme"
+        except ValueError:
+            message = "A header or the token for Prometheus is not one line of text. Correct it in the config file."
+            raise Failure(Code.PROM_AUTH_FAILED, message) from None
+        raise Failure(Code.PROM_UNREACHABLE, f"Prometheus at {self} can't be reached: {cause}.")
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+    async def _headers(self) -> CIMultiDict[str]:
+        settings = self._settings
+        headers = CIMultiDict((name, value.get_secret_value()) for name, value in settings.headers.items())
+        if settings.token_file:
+            try:  # each time, since such tokens are rotated
+                token = await asyncio.to_thread(settings.token_file.read_text, "utf-8-sig")
+            except OSError as error:
+                message = f"The `token_file` for Prometheus can't be read: {error.strerror}. Check the config file."
+                raise Failure(Code.PROM_AUTH_FAILED, message) from None
+            headers["Authorization"] = f"Bearer {token.strip()}"
+        elif user := settings.username or self._url.user:
+            password = settings.password.get_secret_value() if settings.password else self._url.password or ""
+            headers["Authorization"] = "Basic " + b64encode(f"{user}:{password}".encode()).decode()
+        return headers
+
+    def _opened(self) -> aiohttp.ClientSession:
+        if not self._session:
+            try:
+                tls = ssl.create_default_context(cafile=self._settings.ca_file) if self._settings.ca_file else True
+            except OSError:
+                message = "The `ca_file` for Prometheus is missing, or holds no PEM certificate. Check the config file."
+                raise Failure(Code.PROM_UNREACHABLE, message) from None
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(ssl=tls),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
+            )
+        return self._session
