@@ -60,7 +60,7 @@ class Prometheus:
         """`version` and the like, and `source`: where it was reached. Prometheus serves this only once it is ready."""
         answer = await self.ask("status/buildinfo", {}, identity=identity, timeout=timeout)
         build = answer.data if isinstance(answer.data, dict) else {}
-        return {field: build[field] for field in _BUILD_FIELDS if build.get(field)} | {"source": answer.source}
+        return {field: build[field] for field in _BUILD_FIELDS if field in build} | {"source": answer.source}
 
     async def close(self) -> None:
         await self._search.close()
