@@ -36,7 +36,7 @@ _GRACE_SECONDS = 40
 async def serving(settings: Settings) -> AsyncIterator[Services]:
     """The gateway, ready for calls. On the way out, a running plan stops between two changes."""
     async with AsyncExitStack() as stack:
-        listener = stack.enter_context(_listen(settings))
+        listener = stack.enter_context(listen(settings))
         clusters = Clusters.load(settings)
         stack.push_async_callback(clusters.close)
         store = await stack.enter_async_context(Store.open(settings))
@@ -98,7 +98,7 @@ class _Server(uvicorn.Server):
         yield
 
 
-def _listen(settings: Settings) -> socket.socket:
+def listen(settings: Settings) -> socket.socket:
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
         listener = socket.create_server((settings.host, settings.port), family=family, backlog=2048)

@@ -1,4 +1,5 @@
 import secrets
+from contextlib import AsyncExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -30,3 +31,39 @@ async def namespace(cluster):
     await cluster.create_namespace(name)
     yield name
     await cluster.delete("Namespace", name)
+
+
+@pytest.fixture(scope="session")
+async def gateway(sandbox, tmp_path_factory):
+    """With the shipped policy, shared by all tests."""
+    from tests.harness.gateway import gateway_here
+
+    async with gateway_here(tmp_path_factory.mktemp("gateway"), sandbox.kubeconfig) as started:
+        yield started
+
+
+@pytest.fixture
+async def start_gateway(sandbox, tmp_path):
+    """Starts a gateway for one test. It takes what `gateway_here` takes, and `process=True` for `plangate serve`."""
+    from tests.harness.gateway import gateway_here, gateway_process
+
+    async with AsyncExitStack() as stack:
+
+        async def start(*, process=False, kubeconfig=sandbox.kubeconfig, **options):
+            starting = gateway_process if process else gateway_here
+            return await stack.enter_async_context(starting(tmp_path / secrets.token_hex(4), kubeconfig, **options))
+
+        yield start
+
+
+@pytest.fixture
+async def agent(gateway):
+    from tests.harness.users import connected
+
+    async with connected(gateway.url, *await gateway.key()) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+async def approver(gateway):
+    return await gateway.person()

@@ -8,7 +8,7 @@ from gateway.flow.call import Call
 from gateway.flow.services import Services
 from gateway.kube.clusters import Cluster
 from gateway.model.decision import CallDecision
-from gateway.model.errors import Code, Failure
+from gateway.model.errors import Code, Failure, invalid
 from gateway.model.objects import Obj
 from gateway.model.resources import WORKLOADS
 from gateway.model.target import Aim
@@ -37,18 +37,17 @@ async def admit(
     if tool:
         try:
             arguments = tool.signature.parse(given)
-            arguments.pop("cluster_id", None)
+            if arguments.pop("cluster_id", None) == "":
+                raise invalid("`clusterId` is empty. `list_clusters` names the clusters.")
             call.aim = await _aim(call, cluster, arguments)
         except Failure as failure:
             problem = failure
     decision = await ask(services, call, tool, in_plan=in_plan)
-    if problem and not call.aim.cluster and decision.code is Code.NOT_FOUND:
-        raise problem
     decision.enforce()
     if problem:
         raise problem
     if tool is None:
-        raise Failure(Code.INVALID_ARGUMENT, f"There is no tool {call.tool!r}. List the tools, and pick one of them.")
+        raise invalid(f"There is no tool {call.tool!r}. List the tools, and pick one of them.")
     return Admitted(tool, arguments, decision, cluster, arguments.pop("dry_run", False))
 
 

@@ -74,8 +74,9 @@ def _request(change: Change, live: Obj | None, on: Obj | None, *, force: bool, d
         return _removal(change, pins, dry_run=dry_run)
     if change.method is Method.MERGE_PATCH and on is None:
         return _Request("PATCH", path, "application/merge-patch+json", orjson.dumps(_pinned(change.body, pins)), params)
+    operations: list[Obj] = []
     if change.method is Method.MERGE_PATCH:
-        on, operations = merged(on, change.body), []
+        on = merged(on, change.body)
     else:
         operations = with_parents(change.body, on or live) if change.method is Method.PUT_FIELDS else change.body
     stacked = [] if on is None else [{"op": "replace", "path": "", "value": on}]

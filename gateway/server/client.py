@@ -5,8 +5,12 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 import httpx2
+import orjson
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
+
+from gateway.model.errors import Code, Failure
+from gateway.model.objects import Obj
 
 
 @asynccontextmanager
@@ -16,3 +20,13 @@ async def connect(url: str, key: str, **options: Any) -> AsyncIterator[Client]:
         Client(streamable_http_client(url, http_client=http), **options) as client,
     ):
         yield client
+
+
+async def call_tool(url: str, key: str, tool: str, arguments: Obj) -> Obj:
+    """One call that answers in JSON, on a connection of its own."""
+    async with connect(url, key) as client:
+        result = await client.call_tool(tool, arguments)
+    answer: Obj = orjson.loads("".join(block.text for block in result.content if block.type == "text"))
+    if result.is_error:
+        raise Failure(Code(answer["errorCode"]), answer["message"])
+    return answer

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from gateway.kube.clusters import Cluster
-from gateway.kube.discovery import UnknownKind
+from gateway.kube.errors import UnknownKind
 from gateway.kube.reader import Reader
 from gateway.model.change import Rehearsal
 from gateway.model.decision import Scope

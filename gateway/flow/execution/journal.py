@@ -104,11 +104,8 @@ class Journal:
 
 def aim_of(changes: Sequence[Rehearsal]) -> Aim:
     """What the targets of a step's changes have in common."""
-    aims = {
-        (each.target.cluster, each.target.place.namespace, each.target.resource.group, each.target.resource.plural)
-        + (each.target.name,)
-        for each in changes
-    }
+    targets = (each.target for each in changes)
+    aims = {(*each.place, each.resource.group, each.resource.plural, each.name) for each in targets}
     return Aim(*(values[0] if len(set(values)) == 1 else "" for values in zip(*aims, strict=True)))
 
 

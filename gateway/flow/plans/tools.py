@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 from weakref import WeakValueDictionary
 
 from pydantic import Field
@@ -32,7 +32,7 @@ StepArgs = Annotated[Obj, Field(description="The write tool's arguments, cluster
 HealthGate = Annotated[
     Whole, Field(ge=0, le=3600, description="Go on only once this step's workloads have rolled out, within this time")
 ]
-StatusName = Annotated[Literal[tuple(status.value for status in PlanStatus)], any_case(*PlanStatus)]  # type: ignore[valid-type]
+StatusName = Annotated[PlanStatus, any_case(*PlanStatus)]
 
 
 class StepRequest(Arguments):
@@ -154,7 +154,7 @@ async def list_plans(context: Context, status: StatusName | None = None, continu
     services = context.lifecycle.services
     await context.lifecycle.expire_overdue()
     page = await services.store.plans.page(
-        proposer_id=context.call.principal.id, statuses=[PlanStatus(status)] if status else (), cursor=continue_ or ""
+        proposer_id=context.call.principal.id, statuses=[status] if status else (), cursor=continue_ or ""
     )
     rows = [
         [plan.id, plan.status, plan.level, plan.description[:120], services.review_url(plan.id)] for plan in page.items

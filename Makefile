@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PROGRAM = $$($(BIN)/python -m gateway.programs $(1))
+
+.PHONY: demo test lint bench docs browser
+
+demo: .venv/product
+	$(BIN)/plangate demo
+
+test: lint browser
+	$(BIN)/python -m gateway.programs >/dev/null
+	$(BIN)/plangate policy test --policies policies
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: .venv/development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(call PROGRAM,opa) fmt --fail --diff policies opa
+	$(call PROGRAM,regal) lint policies
+
+bench: .venv/development
+	$(BIN)/python -m benchmarks $(ARGS)
+
+browser: .venv/development
+	@command -v chromium >/dev/null || \
+	if [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; \
+	then apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq chromium >/dev/null; \
+	else $(BIN)/playwright install chromium; fi
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Plangate needs Python 3.11 or later: make PYTHON=python3.12 ...")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
+
+.venv/product: pyproject.toml constraints.txt | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable .
+	@touch $@
+
+.venv/development: pyproject.toml constraints.txt | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[dev,postgres]'
+	@touch $@ .venv/product

@@ -1,0 +1,44 @@
+"""Steps for `create_plan`, on the sandbox."""
+
+import json
+
+CLUSTER = "sandbox"
+
+
+def step(tool, *, wait=0, **args):
+    return {"tool": tool, "args": {"clusterId": CLUSTER, **args}, "description": f"Test {tool}", "waitSeconds": wait}
+
+
+def scale(namespace, name, replicas, kind="Deployment", **more):
+    return step("scale_workload", namespace=namespace, kind=kind, name=name, replicas=replicas, **more)
+
+
+def restart(namespace, name, kind="Deployment", **more):
+    return step("restart_workload", namespace=namespace, kind=kind, name=name, **more)
+
+
+def retag(namespace, name, tag, kind="Deployment", **more):
+    return step("update_image_tag", namespace=namespace, kind=kind, name=name, newImageTag=tag, **more)
+
+
+def apply(*objects, **more):
+    return step("apply_k8s", yaml="\n---\n".join(json.dumps(obj, ensure_ascii=False) for obj in objects), **more)
+
+
+def _named(obj):
+    metadata = obj["metadata"]
+    group = obj["apiVersion"].rpartition("/")[0]
+    return {
+        "apiGroup": group,
+        "resource": obj["kind"],
+        "name": metadata["name"],
+        "namespace": metadata.get("namespace"),
+    }
+
+
+def patch(obj, patches, **more):
+    return step("patch_k8s", **_named(obj), patches=patches, **more)
+
+
+def delete(obj, **more):
+    return step("delete_k8s", **_named(obj), **more)
