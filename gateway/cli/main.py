@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from gateway.cli.doctor import doctor
 from gateway.model.errors import Failure, SetupError
 
 # Typer's own tracebacks can show local variables, and those can hold secrets.
@@ -33,6 +34,7 @@ def plangate(
 
 
 # Commands, in the order of --help.
+app.command()(doctor)
 
 
 def main() -> None:

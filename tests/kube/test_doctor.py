@@ -1,0 +1,130 @@
+"""`plangate doctor` names each fault with its remedy, and fails only for what would stop the gateway's calls."""
+
+import asyncio
+import os
+import shutil
+import sys
+
+import pytest
+
+from gateway.children import free_port
+from gateway.doctor import examine
+from gateway.policy.shipped import POLICIES
+from gateway.settings import Settings
+from gateway.store.store import Store
+from tests.harness.kubeconfigs import REVIEW, kubeconfig, save
+from tests.harness.prometheus import Prometheus
+from tests.harness.proxy import FaultProxy
+
+CANARY = "canary-3e8d41c7"
+
+
+async def doctor(*flags):
+    env = {name: value for name, value in os.environ.items() if not name.startswith("PLANGATE_")}
+    pipe = asyncio.subprocess.PIPE
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, "-m", "gateway", "doctor", *flags, env=env, stdout=pipe, stderr=pipe
+    )
+    output, errors = await process.communicate()
+    assert errors == b""
+    return process.returncode, output.decode()
+
+
+@pytest.fixture
+def checked(sandbox, tmp_path):
+    """The results by subject. Unless a test asks for the policy, it is one that fails at once."""
+
+    async def check(**settings):
+        usual = {"state": tmp_path / "state", "kubeconfig": str(sandbox.kubeconfig), "policies": tmp_path / "none"}
+        results = {}
+        for result, subject, message in await examine(Settings(**usual | settings)):
+            results[subject] = results.get(subject, "") + f"{result}: {message}\n"
+        return results
+
+    return check
+
+
+async def test_a_healthy_set_up_passes(sandbox, tmp_path):
+    async with Store.open(Settings(state=tmp_path / "state")), Prometheus.start(tmp_path) as prometheus:
+        status, output = await doctor(
+            f"--state={tmp_path / 'state'}", f"--kubeconfig={sandbox.kubeconfig}", f"--prometheus-url={prometheus.url}"
+        )
+    passed = dict(line.removeprefix("ok").strip().split(": ", 1) for line in output.splitlines() if line[:2] == "ok")
+    assert (status, list(passed)) == (0, ["cluster sandbox", "prometheus sandbox", "policy", "database"]), output
+    assert passed["cluster sandbox"].endswith(", as admin")
+
+
+async def test_every_fault_is_reported_in_one_run_without_a_credential(sandbox, tmp_path):
+    dead = f"127.0.0.1:{free_port()}"
+    plugin = {"command": "sh", "args": ["-c", r"printf '\033[2JSign in' >&2; exit 1"], "apiVersion": "v1"}
+    contexts = [
+        kubeconfig(sandbox, "dead", server=f"https://{dead}"),
+        kubeconfig(sandbox, "revoked", user={"token": CANARY}),
+        kubeconfig(sandbox, "anonymous", user={}),
+        kubeconfig(sandbox, "plugin", user={"exec": plugin}),
+        kubeconfig(sandbox, "good"),
+    ]
+    status, output = await doctor(
+        f"--state={tmp_path / 'state'}",
+        f"--kubeconfig={save(tmp_path / 'config', *contexts)}",
+        f"--database-url=postgresql://gateway:{CANARY}@{dead}/plangate",
+        f"--opa-url=http://{dead}",
+        f"--opa-token={CANARY}",
+        f"--prometheus-url=http://sre:{CANARY}@{dead}",
+    )
+    failed = dict(line.removeprefix("FAIL  ").split(": ", 1) for line in output.splitlines() if line[:4] == "FAIL")
+    remedies = {
+        "cluster dead": "Check that it is up",
+        "cluster revoked": "renew",
+        "cluster anonymous": "Give this context's user credentials",
+        "cluster plugin": "Sign in",
+        "prometheus good": dead,
+        "policy": "--opa-url",
+        "database": "Check that it is there",
+    }
+    assert [subject for subject, remedy in remedies.items() if remedy not in failed[subject]] == [], output
+    assert (status, "cluster good" in failed, CANARY in output, "\x1b" in output) == (1, False, False, False)
+
+
+async def test_what_is_merely_absent_or_narrow_is_a_note_and_no_store_is_made(sandbox, tmp_path):
+    config = save(tmp_path / "config", kubeconfig(sandbox, user={"token": sandbox.token, "as": "narrow"}))
+    (tmp_path / "plangate.yaml").write_text("prometheus: {mian: {url: 'http://127.0.0.1:9090'}}")
+    status, output = await doctor(
+        f"--state={tmp_path / 'state'}", f"--kubeconfig={config}", f"--config={tmp_path / 'plangate.yaml'}"
+    )
+    assert (status, (tmp_path / "state").exists()) == (0, False), output
+    for note in (
+        "cluster main: Across the cluster, this user may not list namespaces",
+        "prometheus main: No Prometheus is configured",
+        "prometheus mian: It is not used",
+        "database: There is none yet",
+    ):
+        assert f"note  {note}" in output
+
+
+async def test_a_broken_kubeconfig_bundle_and_key_are_each_named(checked, tmp_path):
+    shutil.copytree(POLICIES, tmp_path / "policies")
+    (tmp_path / "policies" / "rules" / "broken.rego").write_text("package rules.broken\ndeny contains if {")
+    async with Store.open(Settings(state=tmp_path / "state")):
+        (tmp_path / "other.key").write_text("k" * 40)
+
+    results = await checked(
+        kubeconfig=str(tmp_path / "absent"), policies=tmp_path / "policies", secret_key_file=tmp_path / "other.key"
+    )
+
+    causes = {"kubeconfig": "No such file", "policy": "broken.rego", "database": "not the key of this database"}
+    assert list(results) == list(causes)
+    for subject, cause in causes.items():
+        assert results[subject].startswith("FAIL") and cause in results[subject]
+
+
+async def test_a_state_folder_that_cant_be_made_fails(checked, tmp_path):
+    (tmp_path / "file").touch()
+    assert (await checked(state=tmp_path / "file" / "state"))["database"].startswith("FAIL: Can't use the state folder")
+
+
+async def test_a_cluster_too_old_to_name_the_user_passes(sandbox, checked, tmp_path):
+    async with FaultProxy.start(sandbox, tmp_path) as proxy:
+        proxy.answer("POST", REVIEW, status=404)
+        report = (await checked(kubeconfig=str(proxy.kubeconfig)))["cluster sandbox"]
+    assert report.startswith("ok: Kubernetes v1.") and ", as " not in report
