@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from gateway.cli.doctor import doctor
+from gateway.cli.serve import demo, serve
 from gateway.model.errors import Failure, SetupError
 
 # Typer's own tracebacks can show local variables, and those can hold secrets.
@@ -34,6 +35,8 @@ def plangate(
 
 
 # Commands, in the order of --help.
+app.command()(demo)
+app.command()(serve)
 app.command()(doctor)
 
 

@@ -63,8 +63,8 @@ class Gateway:
         """Start the process, or start it again on the same state and port. `command` stands in for `plangate`."""
         flags = [
             f"--{name.replace('_', '-')}={value.get_secret_value() if hasattr(value, 'get_secret_value') else value}"
-            for name in self.settings.model_fields_set
-            for value in (given if isinstance(given := getattr(self.settings, name), list) else [given])
+            for name, given in self.settings.model_dump(exclude_unset=True).items()
+            for value in (given if isinstance(given, list) else [given])
             if value is not None
         ]
         command = command or (sys.executable, "-m", "gateway")
