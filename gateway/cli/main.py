@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from gateway.cli import audit, backup, client_config, key, user
 from gateway.cli.doctor import doctor
 from gateway.cli.serve import demo, serve
 from gateway.model.errors import Failure, SetupError
@@ -38,6 +39,12 @@ def plangate(
 app.command()(demo)
 app.command()(serve)
 app.command()(doctor)
+app.command("client-config")(client_config.client_config)
+app.command()(backup.backup)
+app.command()(backup.restore)
+app.add_typer(key.app, name="key")
+app.add_typer(user.app, name="user")
+app.add_typer(audit.app, name="audit")
 
 
 def main() -> None:

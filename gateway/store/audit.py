@@ -13,7 +13,7 @@ from gateway.model.decision import Level, Sight
 from gateway.model.errors import invalid
 from gateway.model.target import Place
 from gateway.store.chain import UNCHAINED, Chain, Verification
-from gateway.store.database import DEADLINE, LONG, Database, Unavailable, Values
+from gateway.store.database import DEADLINE, LONG, Database, Overdue, Values
 from gateway.store.entries import asked_json, from_row, to_row
 from gateway.store.footprints import Footprint, Footprints
 from gateway.store.keyring import Keyring
@@ -171,7 +171,7 @@ class Audit:
                 await self._commit([draft for drafts, _ in batch for draft in drafts])
             except Exception as error:
                 failure = error
-                if isinstance(error, Unavailable) and error.detail == f"no answer in {DEADLINE:g} s":
+                if isinstance(error, Overdue):
                     # Those who queued behind a hung database would otherwise wait out a second deadline.
                     batch, self._waiting = batch + self._waiting, []
             for _, done in batch:
@@ -209,19 +209,11 @@ class Audit:
         with_asked: bool = False,
     ) -> Page[Entry]:
         query = select(*(audit.c if with_asked else _WITHOUT_ASKED))
-        # With two bounds on one side, SQLite may start from the farther, and so read all earlier pages again.
-        if wanted.since:
-            query = query.where(
-                audit.c.time + 0 >= micros(wanted.since)
-                if cursor and ascending
-                else audit.c.time >= micros(wanted.since)
-            )
-        if wanted.until:
-            query = query.where(
-                audit.c.time + 0 < micros(wanted.until)
-                if cursor and not ascending
-                else audit.c.time < micros(wanted.until)
-            )
+        # A cursor replaces the bound on its side: given both, SQLite may read all earlier pages again.
+        if wanted.since and not (cursor and ascending):
+            query = query.where(audit.c.time >= micros(wanted.since))
+        if wanted.until and not (cursor and not ascending):
+            query = query.where(audit.c.time < micros(wanted.until))
 
         def work(connection: Connection) -> Page[Entry]:
             queries = self._queries(connection, query, wanted, sight)

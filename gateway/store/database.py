@@ -32,6 +32,10 @@ class Unavailable(Failure):
         """For the operator alone: it may name the database's host."""
 
 
+class Overdue(Unavailable):
+    """The deadline passed."""
+
+
 class _Job:
     """Lets the loop give up on a transaction that a thread is still running."""
 
@@ -126,7 +130,7 @@ class Database(ABC):
                 return await loop.run_in_executor(threads, self._transact, job, begin, work)
         except TimeoutError:
             self._abandon(job)
-            raise Unavailable(f"no answer in {deadline:g} s") from None
+            raise Overdue(f"no answer in {deadline:g} s") from None
         except asyncio.CancelledError:
             loop.call_later(deadline, self._abandon, job)
             raise

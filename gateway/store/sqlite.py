@@ -35,7 +35,7 @@ from gateway.store.database import DEADLINE, LONG, Database, T, Unavailable, Val
 
 _READERS = 4
 _LOCK_SECONDS = 5
-_CHECKPOINT_SECONDS = 1.0
+_CHECKPOINT_SECONDS, _CHECKPOINT_COMMITS = 1.0, 500
 _PRAGMAS = ("wal_autocheckpoint = 0", "journal_size_limit = 67108864", "fullfsync = ON")
 
 
@@ -57,7 +57,8 @@ class Sqlite(Database):
         self.name = str(path)
         self._on_loop: sqlite3.Connection | None = None
         self._writing = 0
-        self._unsynced = False
+        self._commits = 0
+        self._log_is_long = asyncio.Event()
         self._checkpoints: asyncio.Task[None] | None = None
 
     async def write(self, work: Work[T], deadline: float = DEADLINE) -> T:
@@ -129,14 +130,19 @@ class Sqlite(Database):
             self._writing -= 1
 
     def _checkpoint_soon(self) -> None:
-        self._unsynced = True
+        self._commits += 1
+        if self._commits >= _CHECKPOINT_COMMITS:
+            self._log_is_long.set()
         if self._checkpoints is None or self._checkpoints.done():
             self._checkpoints = asyncio.create_task(self._keep_checkpointing())
 
     async def _keep_checkpointing(self) -> None:
-        while self._unsynced:
-            await asyncio.sleep(_CHECKPOINT_SECONDS)
-            self._unsynced = False
+        while self._commits:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_CHECKPOINT_SECONDS):
+                    await self._log_is_long.wait()
+            self._commits = 0
+            self._log_is_long.clear()
             with suppress(Unavailable):
                 # The bulk is copied while writes go on, and only the rest holds them up.
                 await self._run(self._readers, "", _checkpoint, LONG)

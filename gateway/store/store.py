@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
 from typing import Self
 
 from sqlalchemy import Connection, select
@@ -69,6 +70,16 @@ class Store:
         return await self.database.read(self._footprints.places)
 
 
+def require_existing(settings: Settings) -> None:
+    """For commands whose answer about a new, empty store would mislead."""
+    if not settings.database_url and not (settings.state / folder.DATABASE_FILE).exists():
+        raise SetupError(f"There is no store in {settings.state}. Name the gateway's state folder with --state.")
+
+
+def key_path(settings: Settings) -> Path:
+    return settings.secret_key_file or settings.state / folder.KEY_FILE
+
+
 def key_check(keyring: Keyring) -> str:
     return keyring.sign("key check")
 
@@ -85,7 +96,7 @@ def _postgres(url: str) -> Database:
 
 async def _keyring(database: Database, settings: Settings) -> Keyring:
     """The first to open a database fixes its key."""
-    path = settings.secret_key_file or settings.state / folder.KEY_FILE
+    path = key_path(settings)
     advice = "Pass the key that it was made with as --secret-key-file: all replicas share one."
     check = await database.read(lambda connection: connection.scalar(KEY_CHECK))
     if not path.exists():

@@ -1,0 +1,42 @@
+"""What the store's commands share: opening the store, and printing other people's text."""
+
+import sys
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+from gateway.model.text import visible
+
+if TYPE_CHECKING:
+    from gateway.settings import Settings
+    from gateway.store.store import Store
+
+T = TypeVar("T")
+
+
+def on_store(settings: "Settings", work: Callable[["Store"], Awaitable[T]]) -> T:
+    import asyncio
+
+    from gateway.store.store import Store
+
+    async def run() -> T:
+        async with Store.open(settings) as store:
+            return await work(store)
+
+    return asyncio.run(run())
+
+
+def tell(message: str) -> None:
+    """For the person at the terminal. Standard output is kept for what a script would read."""
+    print(visible(message), file=sys.stderr)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    lines = [headings, *([visible(cell, one_line=True) or "-" for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def split_groups(typed: Iterable[str] | None) -> list[str]:
+    """`a,b` is two groups, but `cn=a,ou=b` is one."""
+    return [group.strip() for text in typed or () for group in ([text] if "=" in text else text.split(","))]

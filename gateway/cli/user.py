@@ -1,0 +1,82 @@
+"""`plangate user`"""
+
+import shlex
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gateway.cli.options import STORE, with_settings
+from gateway.cli.terminal import on_store, print_table, split_groups, tell
+from gateway.model.errors import SetupError
+
+if TYPE_CHECKING:
+    from gateway.settings import Settings
+
+app = typer.Typer(help="People who can sign in.", no_args_is_help=True)
+Name = Annotated[str, typer.Argument(help="The name to sign in with.")]
+FromStdin = Annotated[bool, typer.Option("--password-stdin", help="Read the password from standard input.")]
+
+
+@app.command()
+@with_settings(*STORE)
+def add(
+    settings: "Settings",
+    name: Name,
+    groups: Annotated[
+        list[str] | None,
+        typer.Option("--group", metavar="GROUP", help="Repeatable. The shipped policy knows approvers and admins."),
+    ] = None,
+    password_stdin: FromStdin = False,
+) -> None:
+    """Add a person. On a terminal it asks for their password."""
+    secret = _read_password(password_stdin)
+    person = on_store(
+        settings, lambda store: store.accounts.users.add(name, groups=split_groups(groups), password=secret)
+    )
+    tell(f"Added {name}, in {'the groups: ' + ', '.join(person.groups) if person.groups else 'no group'}.")
+    if secret is None:
+        tell(
+            f"They can own keys, and can sign in once they have a password: plangate user password {shlex.quote(name)}"
+        )
+
+
+@app.command("list")
+@with_settings(*STORE)
+def list_users(settings: "Settings") -> None:
+    """List the people."""
+    rows = []
+    for user in on_store(settings, lambda store: store.accounts.users.list()):
+        sign_in = "single sign-on" if user.external else "password" if user.has_password else "no password yet"
+        rows.append((user.person.name, ",".join(user.person.groups), sign_in, f"{user.created_at:%Y-%m-%d}"))
+    print_table(("NAME", "GROUPS", "SIGN-IN", "CREATED"), rows)
+
+
+@app.command()
+@with_settings(*STORE)
+def remove(settings: "Settings", name: Name) -> None:
+    """Remove a person, and end their keys, sessions, open plans and unspent approvals."""
+    on_store(settings, lambda store: store.accounts.users.remove(name))
+    tell(f"Removed {name}, with their keys, sessions and unspent approvals.")
+
+
+@app.command()
+@with_settings(*STORE)
+def password(settings: "Settings", name: Name, password_stdin: FromStdin = False) -> None:
+    """Set a person's password, and end their sessions."""
+    secret = _read_password(password_stdin)
+    if secret is None:
+        raise SetupError("There is no terminal to ask on. Pipe the password in, with --password-stdin.")
+    on_store(settings, lambda store: store.accounts.users.set_password(name, secret))
+    tell(f"Set the password of {name}, and ended their sessions.")
+
+
+def _read_password(from_stdin: bool) -> str | None:
+    if from_stdin:
+        try:
+            return sys.stdin.buffer.read(65536).decode("utf-8-sig").rstrip("\r\n")
+        except UnicodeDecodeError:
+            raise SetupError("The password on standard input is not UTF-8 text.") from None
+    if sys.stdin.isatty():
+        return str(typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
+    return None
