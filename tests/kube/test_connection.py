@@ -14,19 +14,6 @@ from gateway.model.errors import Code, Failure
 from gateway.model.principal import Identity
 from tests.harness.cluster import configmap, eventually, pod
 from tests.harness.kubeconfigs import all_opened, kubeconfig, opened, save, who
-from tests.harness.proxy import FaultProxy
-
-
-@pytest.fixture
-async def proxy(sandbox, tmp_path):
-    async with FaultProxy.start(sandbox, tmp_path) as started:
-        yield started
-
-
-@pytest.fixture
-async def ours(proxy):
-    async with opened(proxy.kubeconfig) as cluster:
-        yield cluster
 
 
 @pytest.fixture

@@ -12,25 +12,12 @@ from gateway.model.principal import Identity
 from gateway.model.target import Resource
 from tests.harness.cluster import eventually
 from tests.harness.kubeconfigs import opened
-from tests.harness.proxy import FaultProxy
 
 
 @pytest.fixture(scope="module")
 async def known(sandbox):
     async with opened(sandbox.kubeconfig) as ours:
         yield ours.discovery
-
-
-@pytest.fixture
-async def proxy(sandbox, tmp_path):
-    async with FaultProxy.start(sandbox, tmp_path) as started:
-        yield started
-
-
-@pytest.fixture
-async def ours(proxy):
-    async with opened(proxy.kubeconfig) as cluster:
-        yield cluster
 
 
 @pytest.fixture
