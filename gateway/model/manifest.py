@@ -28,7 +28,7 @@ def _objects(value: Any, place: str) -> Iterator[Obj]:
         advice = (
             "Put `---` between objects, or make them the `items` of a `kind: List`."
             if isinstance(value, list)
-            else "Send the manifest's own text, not a file name, a URL or a Markdown fence."
+            else "Send its own text, not a file name or URL, with an ordinary space after each colon and no // comment."
         )
         raise invalid(f"{place} is not an object with apiVersion, kind and metadata. {advice}")
     kind = _text(value, place, "kind")

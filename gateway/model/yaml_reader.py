@@ -35,6 +35,7 @@ _BOM = "\ufeff"
 _SEPARATOR = re.compile(r"\n---[ \t]*(?:#[^\n]*)?\r?(?=\n)")
 _BLANKS = re.compile(r"[ \t\r\n]*")
 _NO_CONTENT = re.compile(r"(?:[ \t\r\n]++|(?:#|%YAML )[^\r\n]*+)*+")
+_TAG_DIRECTIVE = re.compile("(?<![^\r\n\x85\u2028\u2029\ufeff])%TAG")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
 
@@ -84,7 +85,7 @@ def _too_deep() -> Failure:
 
 def _parts(text: str) -> Iterator[tuple[int, str]]:
     """What lies between `---` lines, with its first line's number. Each part may be a file with a BOM of its own."""
-    text = "\n" + text.removeprefix(_BOM) + ("" if text.endswith("\n") else "\n")
+    text = "\n" + text.removeprefix(_BOM).replace("\r\n", "\n") + ("" if text.endswith("\n") else "\n")
     start, line = 1, 1
     while start < len(text):
         separator = _SEPARATOR.search(text, start - 1)
@@ -165,6 +166,9 @@ class _YamlReader:
         if forbidden := _FORBIDDEN.search(part):
             problem = "YAML allows no control character; write it as an escape in double quotes, and save as UTF-8"
             raise _Fault.at(problem, part, forbidden.start())
+        # kubectl takes none either, and libyaml's time grows with the square of their number.
+        if "%TAG" in part and (directive := _TAG_DIRECTIVE.search(part)):
+            raise _Fault.at("%TAG directives are not supported", part, directive.start())
         self._next = CParser(part).get_event
         try:
             while type(event := self._next()) is not StreamEndEvent:
@@ -176,10 +180,7 @@ class _YamlReader:
         except MarkedYAMLError as error:
             if "nesting depth" in str(error.problem):  # its scanner runs ahead of us, into a limit of its own
                 raise _too_deep() from None
-            # libyaml's messages are fixed phrases, unlike those of PyYAML's own parser.
-            mark = error.problem_mark
-            problem = " ".join(filter(None, (error.problem, error.context)))
-            raise _Fault(problem, mark.line if mark else 0, mark.column if mark else 0) from None
+            raise _syntax_fault(error, part) from None
         except UnicodeDecodeError:
             raise _fault("a tag after this point is not valid UTF-8", event) from None
 
@@ -255,6 +256,21 @@ class _YamlReader:
             if type(source) is not dict:
                 raise _fault("`<<` takes a mapping, or a list of mappings", event)
             mapping.update(source)
+
+
+def _syntax_fault(error: MarkedYAMLError, part: str) -> _Fault:
+    """libyaml's messages are fixed phrases, unlike those of PyYAML's own parser."""
+    line, column = (error.problem_mark.line, error.problem_mark.column) if error.problem_mark else (0, 0)
+    problem = " ".join(filter(None, (error.problem, error.context)))
+    lines = ["", *part.splitlines(), "", ""]
+    before, text = lines[line : line + 2]
+    if text.lstrip().startswith("```"):
+        problem = "a Markdown fence is not YAML; leave it out"
+    elif "\t" in text[: len(text) - len(text.lstrip())]:
+        problem = "YAML is indented with spaces, not tabs"
+    elif "\xa0" in before + text:
+        problem += ", near a no-break space, which YAML takes for a letter"
+    return _Fault(problem, line, column)
 
 
 def _is_merge_tag(tag: str | None) -> bool:

@@ -1,6 +1,6 @@
 """JSON values as YAML in kubectl's block style, which reads back the same.
 
-It is written directly, as that is several times faster than handing events to libyaml's emitter.
+It is written directly: libyaml's emitter takes as long as all of this even for events that are already built.
 """
 
 import re

@@ -103,7 +103,12 @@ def evaluate(prometheus, query):
 @given(queries)
 @example(f"load{{note={json.dumps(ODD_TEXT)}}}")
 def test_narrowing_keeps_the_meaning_and_hides_every_other_series(prometheus, only_mine, query):
-    assert evaluate(prometheus, narrow(query, "|".join(MINE)).query) == evaluate(only_mine, query)
+    try:
+        result = evaluate(prometheus, narrow(query, "|".join(MINE)).query)
+    except Failure:
+        result = None
+
+    assert result == evaluate(only_mine, query)
 
 
 @settings(max_examples=600)

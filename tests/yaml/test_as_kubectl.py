@@ -114,6 +114,7 @@ READ = {
     "block scalars": "a: |\n  x\n   y\n\nb: >-\n  x\n  y\n\n  z\nc: |+\n  x\n\nd: |2\n    x",
     "a block that holds a separator": "a: |\n  x\n  ---\n  y\n",
     "crlf in a block": "a: |\r\n  x\r\n  y\r\nb: 'x\r\n  y'\r\n",
+    "crlf converted twice": "a: |\r\r\n  x\r\r\n  y\r\r\n",
     "escapes": r'a: "\x41\u00e9\U0001F600\e\0\N\_\ \""',
     "text over lines": "a: x\n  y\n\n  z\nb: http://h:1/#f # comment",
     "empty values": "a:\nb: []\nc: {}\nd: [~, '', {e}]\n? f",

@@ -132,6 +132,10 @@ def test_a_kind_that_only_sounds_like_a_list_is_an_object():
     ("text", "message"),
     [
         ("# nothing\n---\n", "holds no object"),
+        (f"```yaml\n{CLEAN}```", "Markdown fence"),
+        (CLEAN.replace("  name", "\tname"), "spaces, not tabs"),
+        (CLEAN.replace("kind: ", "kind:\xa0"), "no-break space"),
+        (f"%TAG ! tag:example.com:\n---\n{CLEAN}", "%TAG"),
         ("deploy/web.yaml", "Document 1 is not an object"),
         (json.dumps([OBJECT]), "`kind: List`"),
         (f"{CLEAN}---\n{CLEAN.replace('kind', 'Kind')}", "Document 2 has no `kind`"),
