@@ -3,6 +3,3 @@
 server:
   decoding:
     max_length: 67108864      # a batch is cut at 1 MB, but one change is never split
-  encoding:
-    gzip:
-      min_length: 67108864    # on loopback, compressing costs more than it saves

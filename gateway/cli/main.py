@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli import audit, backup, client_config, key, user
+from gateway.cli import audit, backup, client_config, key, policy, user
 from gateway.cli.doctor import doctor
 from gateway.cli.serve import demo, serve
 from gateway.model.errors import Failure, SetupError
@@ -44,6 +44,7 @@ app.command()(backup.backup)
 app.command()(backup.restore)
 app.add_typer(key.app, name="key")
 app.add_typer(user.app, name="user")
+app.add_typer(policy.app, name="policy")
 app.add_typer(audit.app, name="audit")
 
 

@@ -14,15 +14,16 @@ from typing import Any, Self
 
 import orjson
 
-from gateway.model.objects import Obj, dig
+from gateway.model.objects import Obj
 from gateway.model.yaml_reader import read_documents
 from gateway.policy import inputs
 from gateway.policy.command import opa
 from gateway.policy.data import Problem, read_data, report, unknown
-from gateway.policy.layout import layout_problems, package_of, rule_names
+from gateway.policy.layout import heads_of, layout_problems, package_of
 from gateway.policy.shipped import OPA, QUESTIONS, SCHEMAS
-from gateway.policy.source import Broken, Source
+from gateway.policy.source import Broken, Source, write_all
 
+_ENGINE_MODULES = ("system/authz/authz.rego", "main/status/status.rego")
 # What only OPA knows of the settings' names, and whether each question gets an answer.
 _TRIAL = """{
     "tools": [tool | data.risk.tiers[tool]],
@@ -59,7 +60,7 @@ class Bundle:
         query = _TRIAL % ", ".join(_ANSWERED.format(name, orjson.dumps(samples[name]).decode()) for name in QUESTIONS)
         async with self.staged() as (folder, strictness):
             output = await opa("eval", "--format=json", "--bundle=.", *strictness, query, cwd=folder, timeout=30)
-        trial = dig(output.json(), "result", 0, "expressions", 0, "value")
+        trial = output.value()
         if problems := list(layout_problems(self.source)):
             raise Broken(*problems)
         report(self.source, list(self._unknown_names(trial)))
@@ -72,7 +73,7 @@ class Bundle:
         with tempfile.TemporaryDirectory(prefix="plangate-") as scratch:
             folder, capabilities = Path(scratch, "policy"), Path(scratch, "capabilities.json")
             files = {folder / name: content for name, content in self._files(tests=tests).items()}
-            await asyncio.to_thread(_write_all, files | {capabilities: await _capabilities()})
+            await asyncio.to_thread(write_all, files | {capabilities: await _capabilities()})
             yield folder, [f"--schema={SCHEMAS}", f"--capabilities={capabilities}"]
 
     def write(self, path: Path, problem: str = "") -> None:
@@ -80,11 +81,8 @@ class Bundle:
 
         `problem` tells a gateway that does not see the folder why the last edit is not in this bundle.
         """
-        files = self._files() | {
-            "system/authz/authz.rego": (OPA / "authz.rego").read_bytes(),
-            "main/status/status.rego": (OPA / "status.rego").read_bytes(),
-            "data.json": orjson.dumps(self.data | {"bundle": {"problem": problem}}),
-        }
+        files = self._files() | {name: (OPA / name).read_bytes() for name in _ENGINE_MODULES}
+        files["data.json"] = orjson.dumps(self.data | {"bundle": {"problem": problem}})
         packages = {re.split(r"[.\[]", package_of(text))[0] for text in self.source.modules().values()}
         roots = sorted({"system/authz", "bundle", "main", *packages, *self.data} - {""})
         files[".manifest"] = orjson.dumps({"revision": self.revision, "roots": roots})
@@ -104,7 +102,7 @@ class Bundle:
         return modules | {"data.json": orjson.dumps(self.data)}
 
     def _unknown_names(self, trial: dict[str, Any]) -> Iterator[Problem]:
-        settings, rules = self.data["config"], rule_names(self.source)
+        settings, rules = self.data["config"], heads_of(self.source)
         softened: list[Problem] = [(("warn_only", at), rule) for at, rule in enumerate(settings.get("warn_only", ()))]
         tools: list[Problem] = [(("whitelist", at), tool) for at, tool in enumerate(settings.get("whitelist", ()))]
         tools += [(("levels", tool), tool) for tool in settings.get("levels", ())]
@@ -122,12 +120,6 @@ class Bundle:
         for at, freeze in enumerate(settings.get("freezes", ())):
             if (zone := freeze["time_zone"]) not in trial["zones"] or zone == "Local":
                 yield ("freezes", at, "time_zone"), f"there is no time zone `{zone}`. Write it as in Europe/Berlin."
-
-
-def _write_all(files: dict[Path, bytes]) -> None:
-    for path, content in files.items():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
 
 
 _known_capabilities: list[bytes] = []

@@ -29,6 +29,10 @@ class Output(NamedTuple):
             raise Broken(*dict.fromkeys(map(_problem, document["errors"])))
         return document
 
+    def value(self) -> Any:
+        """Of the one query of `opa eval --format json`."""
+        return self.json()["result"][0]["expressions"][0]["value"]
+
 
 @cache
 def opa_path() -> Path:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from datetime import date
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
@@ -53,7 +54,7 @@ def read_data(source: Source) -> Obj:
 def report(source: Source, problems: Sequence[Problem], name: str = SETTINGS) -> None:
     """Raise these problems of a data file, if there are any, each with its line."""
     if problems:
-        root = yaml.compose(source.text(name), yaml.CSafeLoader) if name in source.files else None
+        root = _tree(source, name) if name in source.files else None
         raise Broken(*(f"{name}:{_line(root, where)}: {_path(where)}{text}" for where, text in problems[:20]))
 
 
@@ -95,12 +96,36 @@ def _document(source: Source, name: str) -> Obj:
         raise Broken(f"{name}: {failure.message}") from None
     match documents:
         case [dict() as document]:
+            _refuse_repeats(_tree(source, name), name)
             return document
         case []:
             raise Broken(f"{name}:1: the file is empty. Put its settings back.")
         case [_]:
             raise Broken(f"{name}:1: the file must be a map, with lines such as `key: value`.")
     raise Broken(f"{name}: the file holds {len(documents)} YAML documents. Remove the `---` between them.")
+
+
+def _tree(source: Source, name: str) -> yaml.Node | None:
+    """The file's one map as nodes, which know their lines."""
+    with suppress(yaml.YAMLError):  # Some JSON is not YAML.
+        nodes = yaml.compose_all(source.text(name), yaml.CSafeLoader)
+        return next((node for node in nodes if isinstance(node, yaml.MappingNode)), None)
+    return None
+
+
+def _refuse_repeats(node: yaml.Node | None, name: str) -> None:
+    """YAML lets the last of two equal keys win, which would drop a whole list of freezes without a word."""
+    if isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            _refuse_repeats(item, name)
+    elif isinstance(node, yaml.MappingNode):
+        lines: dict[str, int] = {}
+        for key, value in node.value:
+            line = key.start_mark.line + 1
+            if key.value in lines:
+                raise Broken(f"{name}:{line}: `{key.value}` is set on line {lines[key.value]} too. Keep one of them.")
+            lines[key.value] = line
+            _refuse_repeats(value, name)
 
 
 @cache

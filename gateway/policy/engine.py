@@ -56,11 +56,12 @@ OnReload = Callable[[Reload], Awaitable[None]]
 
 
 class Policy:
-    def __init__(self, client: Client, child: Child | None, on_reload: OnReload | None) -> None:
+    def __init__(self, settings: Settings, client: Client, child: Child | None, on_reload: OnReload | None) -> None:
         self.revision = child.bundle.revision if child else ""
         self.problem = ""
         """Why the last edit was not loaded; "" if it was."""
         self._client, self._child, self._on_reload = client, child, on_reload
+        self._where = {"gateway": inputs.gateway(settings.service_account_dir)}
 
     @classmethod
     @asynccontextmanager
@@ -69,7 +70,8 @@ class Policy:
         async with AsyncExitStack() as stack:
             if settings.opa_url:
                 token = settings.opa_token.get_secret_value() if settings.opa_token else ""
-                policy = cls(await stack.enter_async_context(Client(settings.opa_url, token)), None, on_reload)
+                client = await stack.enter_async_context(Client(settings.opa_url, token))
+                policy = cls(settings, client, None, on_reload)
                 reachable = await policy._hear_status(True)
                 jobs = [policy._follow_status(reachable)]
             else:
@@ -78,7 +80,7 @@ class Policy:
                     child = await stack.enter_async_context(Child.start(Bundle.of(Source.read(folder))))
                 except Broken as error:
                     raise Broken(f"The policy in {folder} can't be loaded.", str(error)) from None
-                policy = cls(child.client, child, on_reload)
+                policy = cls(settings, child.client, child, on_reload)
                 jobs = [policy._supervise(child), policy._follow_folder(child, folder)]
             tasks = [asyncio.create_task(job) for job in jobs]
             try:
@@ -103,7 +105,8 @@ class Policy:
     async def call(
         self, caller: Principal, tool: str, kind: ToolKind | None, aim: Aim, *, clusters: Sequence[str], in_plan: bool
     ) -> CallDecision:
-        return await self._ask("call", inputs.call(caller, tool, kind, aim, clusters, in_plan), CallDecision)
+        facts = inputs.call(caller, tool, kind, aim, clusters, in_plan) | self._where
+        return await self._ask("call", facts, CallDecision)
 
     async def changes(
         self,
@@ -116,7 +119,7 @@ class Policy:
         approved: Plan | None = None,
     ) -> ChangesDecision:
         """Judge changes of one step. With `approved`, each carries the level and findings that its approver saw."""
-        step = inputs.step(caller, tool, siblings, approved)
+        step = inputs.step(caller, tool, siblings, approved) | self._where
         for _ in range(3):
             decisions = []
             async for batch in batches(inputs.change(each, masks, seen=bool(approved)) for each in rehearsals):

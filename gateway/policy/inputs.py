@@ -1,9 +1,7 @@
 """The facts that each question carries. opa/schemas/ holds their shapes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from datetime import UTC, datetime
-from functools import cache
 from pathlib import Path
 
 from gateway.model.change import Action, Rehearsal, Status
@@ -15,13 +13,12 @@ from gateway.model.principal import Principal
 from gateway.model.target import Aim, Place
 
 NOBODY = Principal("agent", "", "", "")
-NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
-@cache
-def own_namespace() -> str:
-    """Where the gateway's pod runs; "" outside a cluster."""
-    return NAMESPACE_FILE.read_text().strip() if NAMESPACE_FILE.exists() else ""
+def gateway(service_account_dir: Path) -> Obj:
+    """Where the gateway's own pod runs: nowhere, outside a cluster."""
+    file = service_account_dir / "namespace"
+    return {"namespace": file.read_text().strip() if file.exists() else ""}
 
 
 def tools(caller: Principal, kinds: Mapping[str, ToolKind]) -> Obj:
@@ -34,7 +31,7 @@ def call(caller: Principal, tool: str, kind: ToolKind | None, aim: Aim, clusters
         "kind": kind or "unknown",
         "in_plan": in_plan,
         "clusters": list(clusters),
-        "aim": asdict(aim),
+        "aim": {field: getattr(aim, field) for field in Aim.__slots__},
     }
 
 
@@ -103,11 +100,12 @@ def sight(caller: Principal, places: Sequence[Place]) -> Obj:
 
 def samples() -> dict[str, Obj]:
     """An input for each question, to which any working policy has an answer."""
+    nowhere = {"gateway": {"namespace": ""}}
     draft = Plan(id="", description="", proposer=NOBODY, created_at=datetime.now(UTC), since=datetime.now(UTC))
     return {
         "tools": tools(NOBODY, {}),
-        "call": call(NOBODY, "list_clusters", "read", Aim(), (), False),
-        "changes": step(NOBODY, "apply_k8s", {}, None) | {"changes": []},
+        "call": call(NOBODY, "list_clusters", "read", Aim(), (), False) | nowhere,
+        "changes": step(NOBODY, "apply_k8s", {}, None) | nowhere | {"changes": []},
         "plan": plan(NOBODY, PlanAction.VIEW, draft),
         "sight": sight(NOBODY, ()),
     }
@@ -118,7 +116,7 @@ def _now() -> str:
 
 
 def _context(caller: Principal, tool: str) -> Obj:
-    return {"now": _now(), "caller": _principal(caller), "gateway": {"namespace": own_namespace()}, "tool": tool}
+    return {"now": _now(), "caller": _principal(caller), "tool": tool}
 
 
 def _principal(who: Principal) -> Obj:

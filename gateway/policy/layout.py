@@ -17,9 +17,13 @@ def package_of(text: str) -> str:
     return found[1] if found else ""
 
 
-def rule_names(source: Source) -> set[str]:
-    packages = map(package_of, source.modules().values())
-    return {package.removeprefix("rules.") for package in packages if package.startswith("rules.")}
+def heads_of(source: Source) -> dict[str, set[str]]:
+    """What each rule defines, by the rule's name."""
+    heads: dict[str, set[str]] = {}
+    for text in source.modules().values():
+        if (package := package_of(text)).startswith("rules."):
+            heads.setdefault(package.removeprefix("rules."), set()).update(h[1] for h in _HEAD.finditer(_code(text)))
+    return heads
 
 
 def layout_problems(source: Source) -> Iterator[str]:

@@ -68,6 +68,12 @@ class Source:
         return [name for name in self.files if not name.endswith(".rego")]
 
 
+def write_all(files: dict[Path, bytes]) -> None:
+    for path, content in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+
+
 def _walk(folder: str, prefix: str) -> Iterator[tuple[str, str]]:
     """Follows links and skips dot files, since a mounted ConfigMap is links into `..data`."""
     for entry in list(os.scandir(folder)):

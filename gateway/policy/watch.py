@@ -9,7 +9,7 @@ from gateway.policy.bundle import Bundle
 from gateway.policy.source import Source
 
 POLL_SECONDS = 0.5
-SETTLE_SECONDS = 0.1
+SETTLE_SECONDS = 0.2
 
 
 async def edits(folder: Path, current: Source) -> AsyncIterator[Bundle | str]:

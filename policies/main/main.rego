@@ -22,10 +22,11 @@ warn contains sprintf("Raised to HIGH: %s", [line]) if some ["raise", line] in f
 
 # METADATA
 # description: Each is an effect and a line of text.
-found contains [finding.effect, findings.line(finding, _step.changes[index].target)] if {
+found contains [finding.effect, findings.line(finding, change.target)] if {
+	# regal ignore:with-outside-test-context
 	by_change := findings.by_change with input as _step
-	some index, those in by_change
-	some finding in those
+	some change in _step.changes
+	some finding in by_change[change.index]
 }
 
 _step := offline.step([[null, obj] | some obj in _objects], time.format(time.now_ns()))

@@ -16,14 +16,17 @@ names: '(?i:passw(?:or)?d|passphrase|secret|token(?!iz)|credential|authorization
 
 # In any other value, the first group of each match is masked. Each takes time linear in the value's length.
 patterns:
-  # scheme://user:password@host
-  - '://[^\s:/]*+:((?:(?!://)[^\s"])+)@'
+  # scheme://user:password@host, and https://token@host
+  - '://[^\s:/]*+:((?:(?!://)[^\s"]){1,8192})@'
+  - 'https?://([\w-]{16,}+)@'
   # user:password@tcp(host)/database
-  - '(?<![^\s"''=])[\w.-]++:([^\s"''=]+)@(?:tcp|unix)\('
-  # password=… in a query, a connection string or a properties file, and password: … in YAML or JSON
-  - '(?i)(?:passw(?:or)?d|pwd|secret|token|(?:api|access|account|secret|private)[_-]?key)["'']?[ \t]{0,8}[=:][ \t]{0,8}("[^"\n]*+"?|''[^''\n]*+''?|[^\s&;]++)'
+  - '(?<![^\s"''])[^\s"'':]++:([^\s"'']+)@(?:tcp|unix)\('
+  # password=… in a query, a connection string or a properties file, up to the next name=
+  - '(?i)(?:passw(?:or)?d|passphrase|pwd|secret(?:_key_base)?|token|(?:api|access|account|secret|private)[_-]?key)["'']?[ \t]{0,8}=[ \t]{0,8}("(?:[^"\\\n]++|\\.)*+"?|''[^''\n]*+''?|[^\s&;]++(?:[ &;][^\s=&;]++(?!=))*+)'
+  # password: … in YAML or JSON, to the end of the line or of the indented block
+  - '(?i)(?:passw(?:or)?d|passphrase|pwd|secret(?:_key_base)?|token|(?:api|access|account|secret|private)[_-]?key)(?:["''][ \t]{0,8}:[ \t]*+|:[ \t]++)("(?:[^"\\\n]++|\\.)*+"?|''[^''\n]*+''?|[|>][^\n]*+(?:\n++[ \t][^\n]*+)*+|[^\r\n]++)'
   # A private key in PEM form
-  - 'PRIVATE KEY-----\s*+((?!-----)(?:[^-]|-(?!----))++)'
+  - 'PRIVATE KEY-----\s*+((?!-----)(?:[^-]++|-(?!----))++)'
 
 # Annotations in which a tool keeps a copy of the object, or a credential.
 annotations:

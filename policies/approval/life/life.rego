@@ -24,11 +24,15 @@ status := "EXPIRED" if {
 	overdue
 } else := input.plan.status
 
-expiry(next) := null if {
-	not open[next]
-} else := time.format(deadline) if {
-	next == input.plan.status
-} else := time.format(now + settings.lifetime_ns(open[next]))
+# METADATA
+# description: When each open status would run out. The plan's own keeps its deadline.
+# scope: document
+expiry[input.plan.status] := time.format(deadline)
+
+expiry[next] := time.format(now + settings.lifetime_ns(lifetime)) if {
+	some next, lifetime in open
+	next != input.plan.status
+}
 
 is_proposer if {
 	input.caller.kind == input.plan.proposer.kind

@@ -4,7 +4,7 @@
 #   - input: schema.plan
 package approval.review
 
-import data.approval
+import data.approval # regal ignore:pointless-import
 import data.approval.life
 import data.risk
 import data.token

@@ -14,7 +14,7 @@ _named(obj) := {image | some image in array.concat(running, mounted); is_string(
 }
 
 # METADATA
-# description: '`{registry, repository, tag, digest}`, filled in as a container runtime would. Tag and digest may be "".'
+# description: Registry, repository, tag and digest, as a container runtime reads them. The last two may be empty.
 parse(image) := object.union(_locate(parts[1]), {"tag": parts[2], "digest": parts[3]}) if {
 	parts := regex.find_all_string_submatch_n(`(?s)^(.*?)(?::([^:/@]*))?(?:@([^/]*))?$`, image, 1)[0]
 }

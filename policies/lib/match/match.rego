@@ -6,6 +6,7 @@ package lib.match
 # description: |
 #   Globs of `*` and `?`. Only "*" itself matches "", the namespace of a cluster-scoped object.
 #   The built-in glob.match won't do: it lets `team-*-prod` match `team-prod`.
+# scope: document
 name(globs, _) if "*" in globs
 
 name(globs, value) if {
@@ -22,6 +23,7 @@ _as_regex := {
 
 # METADATA
 # description: '"*" also matches someone who has no groups.'
+# scope: document
 group(wanted, _) if "*" in wanted
 
 group(wanted, groups) if {

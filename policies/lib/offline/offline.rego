@@ -39,7 +39,4 @@ _target(obj) := {
 	"name": _text(obj, ["metadata", "name"]),
 }
 
-_text(obj, path) := value if {
-	value := object.get(obj, path, "")
-	is_string(value)
-} else := ""
+_text(obj, path) := concat("", [value | value := object.get(obj, path, ""); is_string(value)])

@@ -29,6 +29,6 @@ lifetime_ns(name) := _nanoseconds(object.get(data.config, ["lifetimes", name], _
 
 _lifetimes := {"draft": "30m", "review": "30m", "token": "15m"}
 
-_nanoseconds(seconds) := seconds * 1000000000 if is_number(seconds)
+_nanoseconds(lifetime) := lifetime * 1000000000 if is_number(lifetime)
 
-_nanoseconds(duration) := time.parse_duration_ns(duration) if is_string(duration)
+_nanoseconds(lifetime) := time.parse_duration_ns(lifetime) if is_string(lifetime)

@@ -16,9 +16,9 @@ import data.risk.waivers
 # METADATA
 # entrypoint: true
 decision := {
-	"allow": refusal == _none,
-	"code": refusal[0],
-	"reasons": refusal[1],
+	"allow": _refusal == _none,
+	"code": _refusal[0],
+	"reasons": _refusal[1],
 	"level": _level,
 	"scope": {
 		"clusters": _clusters,
@@ -31,16 +31,15 @@ decision := {
 	"masks": data.redaction,
 } if {
 	settings.loaded
-	refusal := _refusal
 }
 
 _none := ["POLICY_DENIED", []]
 
-_level := "LOW" if input.kind in {"read", "plan"}
+_level := "LOW" if {
+	input.kind in {"read", "plan"}
+} else := risk.tier(input.tool)
 
-else := risk.tier(input.tool)
-
-_clusters := {id |
+_clusters contains id if {
 	some grant in access.grants
 	some id in input.clusters
 	match.name(grant.clusters, id)
@@ -54,8 +53,9 @@ _areas[permission] := {"namespaces": globs, "cluster_objects": "*" in globs} if 
 }
 
 _closed contains pattern if {
-	some pattern in data.config.protected_namespaces
+	data.config.protected_namespaces
 	not waivers.note("protected_namespaces", object.union(input.aim, {"kind": ""}), input)
+	some pattern in data.config.protected_namespaces
 }
 
 _closed contains pattern if some pattern in installation.namespaces(input.aim.cluster, input.gateway)

@@ -54,9 +54,9 @@ _objections contains approval.unmatched(place, level) if {
 	not approval.requirement(place, level)
 }
 
-_objections contains findings.line(finding, input.changes[index].target) if {
-	some index, found in findings.by_change
-	some finding in found
+_objections contains findings.line(finding, change.target) if {
+	some change in input.changes
+	some finding in findings.by_change[change.index]
 	finding.effect == "deny"
 }
 

@@ -14,7 +14,7 @@ import data.token
 # METADATA
 # entrypoint: true
 decision := object.union(_outcome, {
-	"expires_at": life.expiry(_outcome.status),
+	"expires_at": object.get(life.expiry, _outcome.status, null),
 	"level": review.level,
 	"step_levels": [review.step_level(step) | some step in input.plan.steps],
 	"requirements": [object.union(needed, {"missing": approval.missing(needed, _approvals, input.plan.proposer)}) |
@@ -54,6 +54,8 @@ _next := object.get({"APPLYING": "APPLYING"}, life.status, "CANCELED") if input.
 
 _next := _reviewed if input.action in {"finalize", "approve"}
 
+default _reviewed := "PENDING"
+
 _reviewed := "APPROVED" if {
 	review.satisfied_by([])
 } else := "APPROVED" if {
@@ -61,7 +63,7 @@ _reviewed := "APPROVED" if {
 	review.satisfied_by(array.concat(input.plan.approvals, [input.caller]))
 } else := "APPROVED" if {
 	_direct
-} else := "PENDING"
+}
 
 _direct if {
 	input.plan.direct
@@ -73,13 +75,15 @@ _approvals := array.concat(input.plan.approvals, [input.caller]) if {
 	_outcome.allow
 } else := input.plan.approvals
 
+default _record := []
+
 _record := ["Approved by policy: force_approval is off."] if {
 	input.action == "finalize"
 	_direct
 } else := ["Approved by policy: every approval entry that governs this plan has count 0."] if {
 	input.action == "finalize"
 	_next == "APPROVED"
-} else := []
+}
 
 default _show_token := false
 

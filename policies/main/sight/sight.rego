@@ -12,6 +12,15 @@ import data.lib.settings
 # entrypoint: true
 decision := object.union(_sight, {"code": "POLICY_DENIED", "masks": data.redaction}) if settings.loaded
 
+default _sight := {
+	"allow": false,
+	"reasons": ["The pages are for people. An agent sees its own plans with list_plans."],
+	"everything": false,
+	"places": [],
+	"owner": "",
+	"admin": false,
+}
+
 _sight := {
 	"allow": true,
 	"reasons": [],
@@ -21,13 +30,6 @@ _sight := {
 	"admin": _admin,
 } if {
 	input.caller.kind == "person"
-} else := {
-	"allow": false,
-	"reasons": ["The pages are for people. An agent sees its own plans with list_plans."],
-	"everything": false,
-	"places": [],
-	"owner": "",
-	"admin": false,
 }
 
 default _everything := false

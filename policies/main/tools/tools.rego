@@ -14,23 +14,28 @@ decision := {
 	"allow": true,
 	"code": "POLICY_DENIED",
 	"reasons": [],
-	"visible": {tool | some tool, kind in input.tools; _visible(tool, kind)},
+	"visible": _visible,
 	"whitelist": {tool: risk.tier(tool) | some tool in risk.whitelist; input.tools[tool] == "write"},
 } if {
 	settings.loaded
 }
 
-_visible("list_clusters", "read")
+_visible contains "list_clusters" if input.tools.list_clusters
 
-_visible(_, "read") if "read" in access.permissions
-
-_visible(_, "plan") if {
-	"propose" in access.permissions
-	settings.force_approval
+_visible contains tool if {
+	"read" in access.permissions
+	some tool, "read" in input.tools
 }
 
-_visible(tool, "write") if {
+_visible contains tool if {
+	"propose" in access.permissions
+	settings.force_approval
+	some tool, "plan" in input.tools
+}
+
+_visible contains tool if {
 	"propose" in access.permissions
 	not settings.force_approval
+	some tool, "write" in input.tools
 	tool in risk.whitelist
 }

@@ -6,23 +6,32 @@ package risk.findings
 
 import data.risk.waivers
 
-by_change[index] contains _softened(finding, input.changes[index].target) if {
+by_change[change.index] contains _softened(finding, change.target) if {
 	some [rule, effect, found] in _found
-	some index in _indexes(found)
+	some change in _changes(found)
 	finding := object.union(_text(rule, found), {"rule": rule, "effect": effect})
 }
 
 # Each head is named, because reading all of data.rules would run the tests beside the rules.
-_found contains [rule, "warn", found] if some found in data.rules[rule].warn
+_found contains [rule, "warn", found] if {
+	some rule, found
+	data.rules[rule].warn[found]
+}
 
-_found contains [rule, "raise", found] if some found in data.rules[rule].raise
+_found contains [rule, "raise", found] if {
+	some rule, found
+	data.rules[rule].raise[found]
+}
 
-_found contains [rule, "deny", found] if some found in data.rules[rule].deny
+_found contains [rule, "deny", found] if {
+	some rule, found
+	data.rules[rule].deny[found]
+}
 
 # A finding that names no change, such as a plain string, holds for all of them rather than for none.
-_indexes(found) := [found.index] if {
-	input.changes[found.index]
-} else := [change.index | some change in input.changes]
+_changes(found) := [change] if {
+	change := input.changes[found.index]
+} else := input.changes
 
 _text(_, found) := {"title": found.title, "message": found.message, "remedy": found.remedy}
 

@@ -12,8 +12,9 @@ firm := {"own_installation"}
 # METADATA
 # description: |
 #   Why a rule is softened for a target; undefined if it is not. `context` has `now`, `tool` and `caller`.
-note(rule, target, context) := min(notes) if {
-	not rule in firm
+note(rule, target, context) := _note(rule, target, context) if not rule in firm
+
+_note(rule, target, context) := min(notes) if {
 	notes := {sprintf("Excepted until %s: %s", [substring(exception.until, 0, 10), exception.reason]) |
 		some exception in data.config.exceptions
 		exception.rule == rule
@@ -21,7 +22,6 @@ note(rule, target, context) := min(notes) if {
 	}
 	count(notes) > 0
 } else := "This rule is being tried in warn-only mode." if {
-	not rule in firm
 	rule in data.config.warn_only
 }
 

@@ -11,9 +11,9 @@ import data.lib.finding
 
 warn contains finding.saying(rego.metadata.chain(), change, sprintf("It is managed by %s.", [manager])) if {
 	some change in input.changes
-	manager := _manager(change.before.metadata)
 	not _replaced_pod(change)
 	not _restart(change)
+	manager := _manager(change.before.metadata)
 }
 
 warn contains finding.saying(rego.metadata.chain(), change, message) if {

@@ -1,0 +1,1 @@
+"""The policy author's bench: what `plangate policy` does."""

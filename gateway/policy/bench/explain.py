@@ -1,0 +1,59 @@
+"""Says which rules decided an audit entry, by asking its questions again with OPA's trace on."""
+
+import re
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+import orjson
+
+from gateway.model.audit import Entry
+from gateway.model.decision import Asked
+from gateway.model.yaml_writer import write_yaml
+from gateway.policy.bench.outcome import differences, outcome
+from gateway.policy.bundle import Bundle
+from gateway.policy.command import opa
+from gateway.policy.source import Source
+
+# A line of the trace for a rule that held, if it is one that refuses, finds, softens or approves.
+_DECIDING = re.compile(
+    r"^(\S+\.rego):(\d+)[ |]+Exit data\.((?:rules\.\w+\.(?:warn|raise|deny))"
+    r"|\S+\.(?:_refusals?|_objections|fault|_\w+_fault|_faults|_reviewed|_note|requirement)\b)",
+    re.MULTILINE,
+)
+_DECISION = re.compile(r"^(\S+\.rego):(\d+)[ |]+Exit data\.(main\.\w+\.decision)", re.MULTILINE)
+
+
+async def explain(source: Source, entry: Entry) -> AsyncIterator[str]:
+    bundle = await Bundle.checked(source)
+    if entry.revision != bundle.revision:
+        yield (
+            f"It was decided by revision {entry.revision}. Files and lines below are those of {bundle.revision}; "
+            "pass the other with --policies to see its own."
+        )
+    async with bundle.staged() as (folder, _):
+        for asked in entry.asked:
+            recorded = outcome(asked.question, asked.input, asked.answer)
+            yield f"\nQuestion: {asked.question}"
+            yield "Answer: " + "; ".join([recorded["decision"], *(f"{k}: {v}" for k, v in [*recorded.items()][1:])])
+            for reason in asked.answer["reasons"]:
+                yield f"  {reason}"
+            answer = orjson.loads(await _evaluate(folder, asked, "--format=raw") or "null")
+            now = outcome(asked.question, asked.input, answer) if answer else {"decision": "no decision"}
+            for difference in differences(recorded, now):
+                yield f"This policy decides otherwise: {difference}"
+            yield "Decided by:"
+            trace = await _evaluate(folder, asked, "--format=pretty", "--explain=full")
+            for file, line, rule in dict.fromkeys(_DECIDING.findall(trace) or _DECISION.findall(trace)):
+                yield f"  {file}:{line}  {rule}"
+            yield "Input:"
+            for line in write_yaml(asked.input).splitlines():
+                yield f"  {line}"
+
+
+async def _evaluate(folder: Path, asked: Asked, *flags: str) -> str:
+    """What OPA printed; nothing if a rule failed."""
+    query, facts = f"data.main.{asked.question}.decision", orjson.dumps(asked.input)
+    output = await opa(
+        "eval", *flags, "--strict-builtin-errors", "--stdin-input", "--bundle=.", query, cwd=folder, stdin=facts
+    )
+    return "" if output.status else output.out.strip()

@@ -1,0 +1,62 @@
+"""Tests a policy, and judges manifests with it. Neither needs a cluster."""
+
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+import orjson
+
+from gateway.model.errors import Failure, SetupError
+from gateway.model.manifest import read_manifest
+from gateway.model.objects import Obj
+from gateway.model.yaml_reader import MAX_BYTES
+from gateway.policy.bundle import Bundle
+from gateway.policy.command import opa
+from gateway.policy.data import dead_entries, report
+from gateway.policy.source import Broken, Source
+
+_FOUND = "[found | obj := input[_]; found := data.main.found with input as obj]"
+
+
+class Found(NamedTuple):
+    file: str
+    effect: str
+    line: str
+
+
+async def run_tests(source: Source) -> str:
+    """All that a load checks, then the stricter checks and the Rego tests. Returns their summary, or raises Broken."""
+    bundle = await Bundle.checked(source)
+    report(source, list(dead_entries(bundle.data["config"])))
+    async with bundle.staged(tests=True) as (folder, strictness):
+        (await opa("check", "--format=json", "--strict", "--bundle", *strictness, ".", cwd=folder)).json()
+        output = await opa("test", "--var-values", "--timeout=60s", "--bundle", *strictness, ".", cwd=folder)
+    summary = (output.out + output.err).strip()
+    if output.status:
+        raise Broken(summary)
+    return summary or "There are no Rego tests."
+
+
+async def check_manifests(source: Source, files: list[str]) -> list[Found]:
+    """What the rules find in each file, read as creates. `-` is standard input."""
+    objects = [(file, obj) for file in files for obj in _objects(file)]
+    bundle = await Bundle.checked(source)
+    async with bundle.staged() as (folder, _):
+        arguments = "--format=json", "--strict-builtin-errors", "--stdin-input", "--bundle=."
+        output = await opa("eval", *arguments, _FOUND, cwd=folder, stdin=orjson.dumps([obj for _, obj in objects]))
+    if len(results := output.value()) != len(objects):
+        raise Broken("main/main.rego: data.main.found gives no answer.")
+    return [Found(file, *each) for (file, _), found in zip(objects, results, strict=True) for each in found]
+
+
+def _objects(file: str) -> list[Obj]:
+    try:
+        with Path("/dev/stdin" if file == "-" else file).open("rb") as stream:
+            content = stream.read(MAX_BYTES + 1)
+        return read_manifest(content.decode(json.detect_encoding(content)))
+    except OSError as error:
+        raise SetupError(f"{file}: {error.strerror}. Name files of YAML or JSON.") from None
+    except UnicodeDecodeError:
+        raise SetupError(f"{file}: this is not UTF-8. Save the file as UTF-8.") from None
+    except Failure as failure:
+        raise SetupError(f"{file}: {failure.message}") from None

@@ -1,0 +1,216 @@
+package main.plan_test
+
+import data.lib.fixture
+import data.main.plan
+
+test_each_action_is_legal_from_its_statuses_alone[action] if {
+	some action, [caller, legal] in {
+		"append": [fixture.agent, {"CREATED": "CREATED"}],
+		"finalize": [fixture.agent, {"CREATED": "PENDING"}],
+		"approve": [fixture.reviewer, {"PENDING": "APPROVED"}],
+		"reject": [fixture.reviewer, {"PENDING": "REJECTED", "APPROVED": "REJECTED"}],
+		"cancel": [fixture.agent, {
+			"CREATED": "CANCELED", "PENDING": "CANCELED",
+			"APPROVED": "CANCELED", "APPLYING": "APPLYING",
+		}],
+		"apply": [fixture.agent, {"APPROVED": "APPLYING"}],
+		"run": [_second, {"APPROVED": "APPLYING"}],
+		"undo": [fixture.agent, {"APPLIED": "APPLIED", "PARTIAL_APPLIED": "PARTIAL_APPLIED"}],
+	}
+	legal == {status: decision.status |
+		some status in _statuses
+		decision := _decide(action, caller, {"plan": {"status": status, "approvals": [_second]}}, {})
+		decision.allow
+	}
+}
+
+test_an_unknown_action_has_no_decision if not _decide("force", fixture.agent, {}, {})
+
+test_without_settings_there_is_no_decision if not _decide("view", fixture.agent, {}, {"access": null})
+
+test_a_plan_has_the_level_of_its_highest_included_step if {
+	steps := [_step("shop", "MEDIUM"), _step("shop", "HIGH"), _step("shop", "LOW"), _idle]
+	decision := _decide("view", fixture.agent, {"plan": {"steps": steps}}, {})
+	[decision.level, decision.confirm, decision.step_levels] == ["HIGH", true, ["MEDIUM", "HIGH", "LOW", "MEDIUM"]]
+	_decide("view", fixture.agent, {"plan": {"steps": fixture.set_at(steps, "/1/skipped", true)}}, {}).level == "MEDIUM"
+}
+
+test_proposing[name] if {
+	direct := {"plan": {"direct": true}}
+	some name, [action, asked, changed, expected] in {
+		"under the limit": ["create", {"open_plans": 49}, {}, "CREATED"],
+		"at the limit": ["create", {"open_plans": 50}, {}, "POLICY_DENIED"],
+		"at a limit of its own": ["create", {"open_plans": 2}, {"max_open_plans": 2}, "POLICY_DENIED"],
+		"direct, at the limit": ["create", object.union(direct, {"open_plans": 50}), {}, "CREATED"],
+		"with no grant": ["create", {}, {"access": []}, "POLICY_DENIED"],
+		"with no approval entry": ["append", {}, {"approval": []}, "POLICY_DENIED"],
+		"for someone else": ["append", {"caller": fixture.reviewer}, {}, "POLICY_DENIED"],
+		"no steps": ["finalize", {"plan": {"steps": []}}, {}, "PLAN_STATE"],
+		"nothing to change": ["finalize", {"plan": {"steps": [_idle]}}, {}, "PENDING"],
+		"nothing to change, no entry": ["finalize", {"plan": {"steps": [_idle]}}, {"approval": []}, "POLICY_DENIED"],
+		"count 0": ["finalize", {}, _entry({"count": 0}), "APPROVED"],
+		"count 0 for one of two": ["finalize", {"plan": {"steps": _two_places}}, _split(0), "PENDING"],
+		"direct, switch off": ["finalize", direct, {"force_approval": false}, "APPROVED"],
+		"direct, switch on": ["finalize", direct, {}, "PENDING"],
+		"not direct, switch off": ["finalize", {}, {"force_approval": false}, "PENDING"],
+	}
+	_outcome(_decide(action, fixture.agent, object.union({"plan": {"status": "CREATED"}}, asked), changed)) == expected
+}
+
+test_approval_by_policy_is_on_the_record if {
+	[reason] := _decide("finalize", fixture.agent, {"plan": {"status": "CREATED"}}, _entry({"count": 0})).reasons
+	startswith(reason, "Approved by policy")
+}
+
+test_approving[name] if {
+	owner := fixture.person("sre", ["approvers"])
+	high := {"plan": {"steps": [_step("shop", "HIGH")]}}
+	once := {"plan": {"approvals": [_second]}}
+	some name, [caller, asked, changed, expected] in {
+		"an agent in the group": [object.union(fixture.agent, {"groups": ["approvers"]}), {}, {}, "POLICY_DENIED"],
+		"outside the group": [fixture.person("guest", []), {}, {}, "POLICY_DENIED"],
+		"outside their grants": [fixture.reviewer, {}, _only("vault"), "NOT_FOUND"],
+		"within their grants": [fixture.reviewer, {}, _only("shop"), "APPROVED"],
+		"the owner": [owner, {}, {}, "APPROVED"],
+		"the owner, barred": [owner, {}, _entry({"owner_may_approve": false}), "POLICY_DENIED"],
+		"another, owner barred": [fixture.reviewer, {}, _entry({"owner_may_approve": false}), "APPROVED"],
+		"first of two": [fixture.reviewer, {}, _entry({"count": 2}), "PENDING"],
+		"second of two": [fixture.reviewer, once, _entry({"count": 2}), "APPROVED"],
+		"twice": [_second, once, _entry({"count": 2}), "PLAN_STATE"],
+		"other steps than the first": [fixture.reviewer, object.union(once, {"digest": "other"}), {}, "PLAN_STATE"],
+		"one of two groups": [fixture.reviewer, {"plan": {"steps": _two_places}}, _split(1), "PENDING"],
+		"a stale page": [fixture.reviewer, {"seen_digest": "other"}, {}, "PLAN_STATE"],
+		"no digest": [fixture.reviewer, {"seen_digest": "", "issued_hash": ""}, {}, "PLAN_STATE"],
+		"no step": [fixture.reviewer, {"plan": {"steps": []}}, {}, "INVALID_ARGUMENT"],
+		"no approval entry any more": [fixture.reviewer, {}, {"approval": []}, "POLICY_DENIED"],
+		"HIGH": [fixture.reviewer, high, {}, "INVALID_ARGUMENT"],
+		"HIGH, confirmed": [fixture.reviewer, object.union(high, {"confirmed": true}), {}, "APPROVED"],
+	}
+	_outcome(_decide("approve", caller, asked, changed)) == expected
+}
+
+test_a_first_approval_keeps_the_deadline_and_counts if {
+	decision := _decide("approve", fixture.reviewer, {}, _entry({"count": 2}))
+	[decision.expires_at, decision.requirements[0].missing] == ["2030-01-02T12:20:00Z", 1]
+}
+
+test_a_token_binds[name] if {
+	some name, asked in {
+		"another agent": {"caller": {"id": "key-2"}},
+		"a person with the agent's id": {"caller": {"kind": "person"}},
+		"another token": {"token_hash": "other"},
+		"no token": {"token_hash": "", "issued_hash": ""},
+		"altered steps": {"digest": "other"},
+		"no digest": {"digest": "", "plan": {"approved_digest": ""}},
+		"expired": {"plan": {"since": "2030-01-02T11:45:00Z"}},
+	}
+	_outcome(_decide("apply", fixture.agent, object.union(_approved, asked), {})) == "TOKEN_INVALID"
+}
+
+test_another_agent_learns_nothing_of_a_plan if {
+	stranger := object.union(fixture.agent, {"id": "key-2"})
+	answers := {[action, decision.code, decision.reasons] |
+		some status in _statuses
+		some action in ["apply", "view", "cancel"]
+		decision := _decide(action, stranger, {"plan": {"status": status}}, {})
+	}
+	codes := {answer[0]: answer[1] | some answer in answers}
+	codes == {"apply": "TOKEN_INVALID", "view": "NOT_FOUND", "cancel": "NOT_FOUND"}
+	count(answers) == 3
+}
+
+test_running_without_a_token[name] if {
+	some name, [caller, asked, expected] in {
+		"who did not approve": [fixture.reviewer, {"plan": {"approvals": [_second]}}, "POLICY_DENIED"],
+		"altered steps": [_second, {"plan": {"approvals": [_second]}, "digest": "other"}, "TOKEN_INVALID"],
+		"an agent's plan": [fixture.agent, {}, "POLICY_DENIED"],
+		"a direct plan": [fixture.agent, {"plan": {"direct": true}}, "APPLYING"],
+		"a person's own plan": [_second, {"plan": {"proposer": _second}}, "APPLYING"],
+	}
+	_outcome(_decide("run", caller, object.union(_approved, asked), {})) == expected
+}
+
+test_who_may_reject_cancel_and_see_the_token[name] if {
+	some name, [caller, expected] in {
+		"proposer": [fixture.agent, [false, true, true]],
+		"owner": [fixture.person("sre", []), [false, true, false]],
+		"approver": [fixture.reviewer, [true, true, true]],
+		"onlooker": [fixture.person("guest", []), [false, false, false]],
+	}
+	expected == [
+		_decide("reject", caller, _approved, {}).allow,
+		_decide("cancel", caller, _approved, {}).allow,
+		_decide("view", caller, _approved, {}).show_token,
+	]
+}
+
+test_a_plan_is_seen_whole_or_not_at_all if {
+	_outcome(_decide("view", fixture.reviewer, {"plan": {"steps": _two_places}}, _only("shop"))) == "NOT_FOUND"
+	_outcome(_decide("view", fixture.reviewer, {"plan": {"steps": []}}, _only("shop"))) == "NOT_FOUND"
+	_decide("view", fixture.person("sre", []), {}, {"access": []}).allow
+}
+
+test_lifetimes_are_settings if {
+	_decide("approve", fixture.reviewer, {}, {}).expires_at == "2030-01-02T12:15:00Z"
+	_decide("approve", fixture.reviewer, {}, {"lifetimes": {"token": 2}}).expires_at == "2030-01-02T12:00:02Z"
+	_decide("view", fixture.agent, {}, {"lifetimes": {"review": "1h"}}).expires_at == "2030-01-02T12:50:00Z"
+}
+
+test_time_is_up_at_the_earlier_of_the_deadline_and_todays_lifetime if {
+	_outcome(_decide("expire", null, {}, {})) == "PLAN_STATE"
+	_outcome(_decide("expire", null, {}, {"lifetimes": {"review": "10m"}})) == "EXPIRED"
+	_outcome(_decide("expire", null, {"plan": {"expires_at": fixture.now}}, {"lifetimes": {"review": "9h"}})) == "EXPIRED"
+	_outcome(_decide("expire", null, {"plan": {"status": "APPLYING", "expires_at": fixture.now}}, {})) == "PLAN_STATE"
+}
+
+test_an_overdue_plan_can_only_be_viewed if {
+	overdue := {"plan": {"expires_at": fixture.now}}
+	_outcome(_decide("view", fixture.reviewer, overdue, {})) == "EXPIRED"
+	decision := _decide("approve", fixture.reviewer, overdue, {})
+	[decision.allow, decision.status, decision.expires_at] == [false, "EXPIRED", null]
+}
+
+_statuses := {
+	"CREATED", "PENDING", "APPROVED", "APPLYING", "APPLIED",
+	"PARTIAL_APPLIED", "FAILED", "REJECTED", "CANCELED", "EXPIRED",
+}
+
+_second := fixture.person("second", ["approvers"])
+
+_approved := {"plan": {"status": "APPROVED"}}
+
+_idle := {"tool": "delete_k8s", "skipped": false, "reach": []}
+
+_two_places := [_step("shop", "LOW"), _step("vault", "LOW")]
+
+_step(namespace, level) := {
+	"tool": "apply_k8s",
+	"skipped": false,
+	"reach": [{"place": {"cluster": "prod", "namespace": namespace}, "level": level}],
+}
+
+_entry(fields) := {"approval": [object.union({"approvers": ["approvers"]}, fields)]}
+
+_split(in_shop) := {"approval": [
+	{"namespaces": ["shop"], "approvers": ["approvers"], "count": in_shop},
+	{"approvers": ["security"]},
+]}
+
+_only(namespace) := {"access": [fixture.grant(["*"], ["*"], [namespace], ["read", "propose"])]}
+
+_outcome(decision) := decision.status if decision.allow
+
+_outcome(decision) := decision.code if decision.allow == false
+
+_decide(action, caller, asked, changed) := decision if {
+	pending := {
+		"now": fixture.now, "action": action, "caller": caller, "open_plans": 0, "confirmed": false,
+		"digest": "steps", "seen_digest": "hash", "token_hash": "hash", "issued_hash": "hash",
+		"plan": {
+			"id": "plan-1", "proposer": fixture.agent, "direct": false, "steps": [_step("shop", "MEDIUM")],
+			"status": "PENDING", "since": "2030-01-02T11:50:00Z", "expires_at": null,
+			"approvals": [], "approved_digest": "steps",
+		},
+	}
+	decision := plan.decision with input as object.union(pending, asked) with data.config as fixture.settings(changed)
+}
