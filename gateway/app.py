@@ -8,12 +8,15 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
 import uvicorn
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gateway.flow.call import request_id
 from gateway.flow.dispatch import Dispatcher
 from gateway.flow.execution.runner import Runner
 from gateway.flow.ledger import Ledger
+from gateway.flow.logbook import log_entry
+from gateway.flow.metrics import Metrics
+from gateway.flow.notify import Notifier
 from gateway.flow.plans.lifecycle import Lifecycle
 from gateway.flow.plans.review import Desk
 from gateway.flow.services import Services
@@ -24,6 +27,7 @@ from gateway.policy.engine import Policy
 from gateway.server.endpoint import Endpoint
 from gateway.settings import Settings
 from gateway.store.store import Store
+from gateway.web.metrics import metrics_route
 from gateway.web.probes import probes
 from gateway.web.site import build_site
 
@@ -45,8 +49,13 @@ async def serving(settings: Settings) -> AsyncIterator[Services]:
         services = Services(clusters, policy, store, ledger, settings.public_url)
         runner = Runner(services)
         lifecycle = Lifecycle(services, runner)
-        endpoint = Endpoint(Dispatcher(lifecycle), settings, store.accounts.agent_for)
-        site = build_site(Desk(lifecycle), settings, probes(services))
+        dispatcher = Dispatcher(lifecycle)
+        metrics = Metrics(services, dispatcher.tools)
+        notifier = Notifier(settings.notify, services.review_url, metrics.failed_notifications.inc)
+        stack.push_async_callback(notifier.close)
+        ledger.listeners += [metrics.count, notifier.tell, log_entry]
+        endpoint = Endpoint(dispatcher, settings, store.accounts.agent_for)
+        site = build_site(Desk(lifecycle), settings, [*probes(services), metrics_route(metrics)])
 
         # The transport's task group must be left by the task that entered it, which the caller's need not be.
         server = _Server(_routed(endpoint, site))
@@ -66,8 +75,14 @@ def _routed(endpoint: Endpoint, site: ASGIApp) -> ASGIApp:
     """Agents' calls pass none of the pages' middleware."""
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        request_id.set(secrets.token_hex(8))
-        await (endpoint if scope["path"] in ("/mcp", "/mcp/") else site)(scope, receive, send)
+        request_id.set(current := secrets.token_hex(8))
+
+        async def send_with_id(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message.get("headers", ()), (b"x-request-id", current.encode())]
+            await send(message)
+
+        await (endpoint if scope["path"] in ("/mcp", "/mcp/") else site)(scope, receive, send_with_id)
 
     return app
 

@@ -6,6 +6,7 @@ import sys
 import structlog
 from structlog.typing import EventDict, Processor
 
+from gateway.flow import logbook
 from gateway.flow.call import request_id
 
 
@@ -23,10 +24,15 @@ def configure_logs() -> None:
     )
     plain = structlog.dev.ConsoleRenderer(colors=False, exception_formatter=structlog.dev.plain_traceback)
     renderer = plain if sys.stderr.isatty() else structlog.processors.JSONRenderer()
+    foreign = [*shared, structlog.stdlib.ExtraAdder()]
     handler = logging.StreamHandler()
-    handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=renderer, foreign_pre_chain=shared))
+    handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=renderer, foreign_pre_chain=foreign))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("gateway").setLevel(logging.INFO)
+    logging.captureWarnings(True)
+    if sys.stderr.isatty():
+        # A terminal shows links and set-up that a line for each event would scroll away.
+        logbook.log.setLevel(logging.WARNING)
 
 
 def _add_request_id(_: object, __: str, event: EventDict) -> EventDict:

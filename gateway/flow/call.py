@@ -12,6 +12,7 @@ from gateway.model.principal import Principal
 from gateway.model.target import Aim
 
 request_id: ContextVar[str] = ContextVar("request_id", default="")
+call_started: ContextVar[float] = ContextVar("call_started")
 
 D = TypeVar("D", bound=Decision)
 

@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from gateway.flow import gate
-from gateway.flow.call import Call
+from gateway.flow.call import Call, call_started
 from gateway.flow.plans.lifecycle import Lifecycle
 from gateway.flow.plans.tools import PLAN_TOOLS, Context, append_step_to_plan, write_directly
 from gateway.kube.reader import Reader
@@ -47,6 +48,7 @@ class Dispatcher:
 
     async def call(self, caller: Principal, name: str, arguments: Mapping[str, Any]) -> str:
         """The answer's text, or Failure."""
+        call_started.set(time.monotonic())
         tool = self.tools.get(name)
         call = Call(caller, name[:100], tool.kind if tool else "")
         text, failure = "", None

@@ -35,6 +35,10 @@ class Event(StrEnum):
     AUDIT_PRUNED = "audit_pruned"
 
 
+PLAN_ENDS = frozenset({Event.PLAN_ENDED, Event.PLAN_REJECTED, Event.PLAN_CANCELED, Event.PLAN_EXPIRED})
+"""A plan's last status comes with exactly one of these."""
+
+
 def now() -> datetime:
     return datetime.now(UTC)
 

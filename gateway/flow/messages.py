@@ -1,0 +1,75 @@
+"""What a notification says. It holds no part of any object, and no error's text, so no masked value."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from gateway.model.audit import PLAN_ENDS, Entry, Event
+from gateway.model.decision import PlanStatus
+from gateway.model.plan import Plan
+from gateway.model.text import visible
+
+Tone = Literal["info", "success", "warning", "failure"]
+
+_NEWS: dict[PlanStatus, tuple[str, Tone]] = {
+    PlanStatus.PENDING: ("waits for approval", "info"),
+    PlanStatus.APPLIED: ("was applied", "success"),
+    PlanStatus.PARTIAL_APPLIED: ("stopped part-way", "failure"),
+    PlanStatus.FAILED: ("failed, and changed nothing", "failure"),
+    PlanStatus.REJECTED: ("was rejected", "warning"),
+    PlanStatus.CANCELED: ("was canceled", "warning"),
+    PlanStatus.EXPIRED: ("expired", "warning"),
+}
+_LONGEST_QUOTE = 200
+_MOST_NAMED = 5
+
+# Each service has its own markup and its own escapes, and a webhook's reader is unknown. So these are not escaped but
+# replaced, by look-alikes that mean nothing to any of them.
+_MARKUP = str.maketrans(
+    {char: chr(ord(char) + 0xFEE0) for char in '<>[]{}*_~`|#&\\$"'} | dict.fromkeys("@＠", "(at)")  # type: ignore[arg-type]
+)
+# What clients turn into links by themselves: a scheme, a host's name, an address. A version such as 1.2.3 stays.
+_SCHEME = re.compile(r":(?=\S)")
+_DOT = re.compile(r"(?<!\d)\.(?=\S)|\.(?=[^\s\d])|\.(?=\d+\.\d+\.\d)|[。．｡]")
+
+
+class Message(NamedTuple):
+    plan_id: str
+    title: str
+    body: str
+    tone: Tone
+
+
+def message_for(entry: Entry, plan: Plan, link: str) -> Message | None:
+    """None unless the entry is news."""
+    waits = entry.event is Event.PLAN_FINALIZED and plan.status is PlanStatus.PENDING
+    if not (waits or entry.event in PLAN_ENDS) or not plan.steps or (plan.direct and plan.status is PlanStatus.APPLIED):
+        return None
+    news, tone = _NEWS[plan.status]
+    proposer = plan.proposer
+    tools = Counter(step.tool for step in plan.steps)
+    places = sorted(f"{place.cluster}/{place.namespace}".rstrip("/") for place in plan.places)
+    lines = [
+        f"From: {inert(proposer.name)}" + (f", an agent of {inert(proposer.owner)}" * (proposer.kind == "agent")),
+        f"Steps: {_some(tool if count == 1 else f'{count} x {tool}' for tool, count in tools.items())}",
+        f"In: {_some(map(inert, places))}" if places else "",
+        f'Described as: "{inert(plan.description)}"',
+        f"Expires: {plan.expires_at:%Y-%m-%d %H:%M} UTC" if waits and plan.expires_at else "",
+        f"Error: {entry.error_code}" if entry.error_code else "",
+        f'{inert(entry.person)} said: "{inert(plan.reason)}"' if plan.status is PlanStatus.REJECTED else "",
+        link,
+    ]
+    return Message(plan.id, f"A {plan.level} plan {news}", "\n".join(filter(None, lines)), tone)
+
+
+def inert(text: str) -> str:
+    """Someone's text as one short line that can't mention anyone, make a link or be formatted."""
+    line = visible(" ".join(text.split()), one_line=True)
+    line = line if len(line) <= _LONGEST_QUOTE else f"{line[:_LONGEST_QUOTE]}…"
+    return _DOT.sub("·", _SCHEME.sub("∶", line.translate(_MARKUP)))
+
+
+def _some(names: Iterable[str]) -> str:
+    listed = list(names)
+    return ", ".join(listed[:_MOST_NAMED]) + (f" and {len(listed) - _MOST_NAMED} more" if listed[_MOST_NAMED:] else "")
