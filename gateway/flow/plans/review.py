@@ -1,6 +1,7 @@
 """Plans as people deal with them. Nothing that leaves this module holds a masked value."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -8,8 +9,8 @@ from gateway.flow.call import Call
 from gateway.flow.execution.check import Checker, Halt
 from gateway.flow.plans.lifecycle import Lifecycle
 from gateway.flow.plans.undo import propose_undo
-from gateway.model.audit import Event
-from gateway.model.change import Action, Facts, Problem, Ref, Rehearsal, Status
+from gateway.model.audit import Entry, Event
+from gateway.model.change import Action, Facts, Method, Outcome, Problem, Ref, Rehearsal, Status
 from gateway.model.decision import Finding, Level, PlanAction, PlanDecision, PlanStatus, Sight
 from gateway.model.errors import Code, Failure
 from gateway.model.masks import Masks
@@ -17,6 +18,11 @@ from gateway.model.objects import Obj
 from gateway.model.plan import Plan, digest
 from gateway.model.principal import Principal
 from gateway.model.target import Target
+from gateway.store.audit import AuditFilter
+from gateway.store.paging import Page
+
+_OFFERED = (PlanAction.APPROVE, PlanAction.RUN, PlanAction.REJECT, PlanAction.CANCEL, PlanAction.UNDO)
+_MOST_EVENTS = 2000
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +36,7 @@ class Shown:
     after: Obj | None
     deferred: bool
     late: bool
+    forced: bool
     level: Level | None
     findings: tuple[Finding, ...]
     warnings: tuple[str, ...]
@@ -50,6 +57,17 @@ class Review:
     """Empty unless this person may see it."""
     may: dict[PlanAction, PlanDecision]
     """What this person may do with the plan, and if not, why."""
+    timeline: list[Entry]
+    """Oldest first, without the agent's calls."""
+    undos: list[Plan]
+
+
+@dataclass(frozen=True, slots=True)
+class Drift:
+    """Why the plan would be refused if it ran now."""
+
+    step: int
+    problem: Problem
 
 
 class Desk:
@@ -61,34 +79,69 @@ class Desk:
         sight.enforce()
         return sight
 
+    async def plans(
+        self,
+        person: Principal,
+        *,
+        statuses: Sequence[PlanStatus],
+        level: Level | None,
+        agent: str,
+        cluster: str,
+        cursor: str,
+    ) -> Page[Plan]:
+        return await self.services.store.plans.page(
+            sight=await self.sight(person), statuses=statuses, level=level, agent=agent, cluster=cluster, cursor=cursor
+        )
+
+    async def plan(self, person: Principal, plan_id: str) -> Plan:
+        plan, _ = await self._lifecycle.view(Call(person), plan_id)
+        return plan
+
     async def review(self, person: Principal, plan_id: str) -> Review:
         plan, decision = await self._lifecycle.view(Call(person), plan_id)
-        plans, policy = self.services.store.plans, self.services.policy
-        rehearsals, outcomes = await plans.rehearsals(plan.id), await plans.outcomes(plan.id)
-        masks = (await policy.sight(person, ())).masks
-        whole = digest(plan.steps, rehearsals)
-        facts = {"digest": plan.approved_digest or whole, "seen_digest": whole, "issued_hash": whole}
-        may = {
-            action: await policy.plan(person, action, plan, confirmed=True, open_plans=0, **facts)
-            for action in (PlanAction.APPROVE, PlanAction.REJECT, PlanAction.CANCEL, PlanAction.UNDO)
-        }
-        changes = [
-            _shown(
-                each, masks, *((outcome.status, outcome.error) if (outcome := outcomes.get(each.ref)) else (None, None))
+        store, policy = self.services.store, self.services.policy
+        rehearsals, outcomes = await store.plans.rehearsals(plan.id), await store.plans.outcomes(plan.id)
+        sight = await policy.sight(person, ())
+        sight.enforce()
+        whole, changes = await asyncio.to_thread(
+            lambda: (
+                digest(plan.steps, rehearsals),
+                [_shown(each, sight.masks, outcomes.get(each.ref)) for each in rehearsals],
             )
-            for each in rehearsals
-        ]
-        return Review(plan, decision, changes, whole, self._lifecycle.token(plan) if decision.show_token else "", may)
+        )
+        included = plan.approved_digest or whole
+        answers = await asyncio.gather(
+            *(
+                policy.plan(person, action, plan, digest=included, seen_digest=whole, issued_hash=whole, confirmed=True)
+                for action in _OFFERED
+            )
+        )
+        entries = await store.audit.page(AuditFilter(plan_id=plan.id), limit=_MOST_EVENTS)
+        return Review(
+            plan=plan,
+            decision=decision,
+            changes=changes,
+            digest=whole,
+            token=self._lifecycle.token(plan) if decision.show_token else "",
+            may=dict(zip(_OFFERED, answers, strict=True)),
+            timeline=[entry for entry in reversed(entries.items) if entry.event is not Event.TOOL_CALL],
+            undos=await store.plans.undos_of(plan.id),
+        )
 
-    async def drift(self, review: Review) -> tuple[Ref, Problem] | None:
-        """Why the plan would be refused if it ran now, if it would. It is rehearsed as its proposer."""
-        plan = review.plan
+    async def progress(self, person: Principal, plan_id: str) -> tuple[Plan, int]:
+        """The plan and, while it runs, how many of its changes are done."""
+        plan = await self.plan(person, plan_id)
+        outcomes = await self.services.store.plans.outcomes(plan.id) if plan.status is PlanStatus.APPLYING else {}
+        return plan, sum(outcome.status is Status.APPLIED for outcome in outcomes.values())
+
+    async def drift(self, plan: Plan) -> Drift | None:
+        """Rehearse a plan again, as its proposer. Pass one that the policy has let the person see."""
         included = {step.id for step in plan.included}
         rehearsals = [each for each in await self.services.store.plans.rehearsals(plan.id) if each.ref[0] in included]
         try:
             await Checker(self.services, plan, plan.proposer, rehearsals).rehearsed(rehearsals)
         except Halt as halt:
-            return halt.ref, Problem.of(halt)
+            return Drift(halt.ref[0], Problem.of(halt))
         return None
 
     async def approve(
@@ -135,7 +188,7 @@ class Desk:
             raise
 
 
-def _shown(rehearsal: Rehearsal, masks: Masks, status: Status | None, error: Problem | None) -> Shown:
+def _shown(rehearsal: Rehearsal, masks: Masks, outcome: Outcome | None) -> Shown:
     before, after = masks.compared(*rehearsal.effect.sides, rehearsal.target.resource.type)
     return Shown(
         ref=rehearsal.ref,
@@ -145,10 +198,11 @@ def _shown(rehearsal: Rehearsal, masks: Masks, status: Status | None, error: Pro
         after=after,
         deferred=rehearsal.deferred,
         late=rehearsal.late,
+        forced=rehearsal.change.method is Method.FORCE_EVICT,
         level=rehearsal.level,
         findings=rehearsal.findings,
         warnings=rehearsal.warnings + rehearsal.private_warnings,
         facts=rehearsal.facts,
-        status=status,
-        error=error,
+        status=outcome.status if outcome else None,
+        error=outcome.error if outcome else None,
     )

@@ -1,0 +1,149 @@
+"""A review, arranged for its page: the whole plan in a few lines, then step by step."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gateway.flow.plans.review import Review, Shown
+from gateway.model.change import Status
+from gateway.model.decision import Finding, PlanStatus
+from gateway.model.plan import Step
+from gateway.web import words
+from gateway.web.diffs import Diff, yaml_diff
+
+_OPEN_LINES = 60
+"""A longer diff starts folded."""
+_OPEN_LINES_A_PAGE = 1000
+_FEW = 3
+_NOT_RUN = (Status.PENDING, Status.APPROVED, Status.SKIPPED)
+
+
+class Row(NamedTuple):
+    change: Shown
+    sentence: str
+    radius: list[str]
+    diff: Diff | None
+    unfolded: bool
+
+
+class Note(NamedTuple):
+    """A finding or a warning, said once for all the changes of a step that have it."""
+
+    finding: Finding | None
+    text: str
+    targets: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    restarts: int
+    stops: int
+    dependents: int
+    irreversible: int
+    deferred: int
+    changes: int
+
+    @classmethod
+    def of(cls, changes: Sequence[Shown]) -> "Totals":
+        facts = [each.facts for each in changes]
+        return cls(
+            restarts=sum(each.restarts for each in facts),
+            stops=sum(each.stops for each in facts),
+            dependents=sum(sum(each.dependents.values()) for each in facts),
+            irreversible=sum(bool(each.irreversible) for each in facts),
+            deferred=sum(each.deferred for each in changes),
+            changes=len(changes),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Section:
+    step: Step
+    headline: str
+    totals: Totals
+    notes: list[Note]
+    lasting: Counter[str]
+    """Why changes can't be undone, and how many for each reason."""
+    needed_by: list[int]
+    needed_further: bool
+    """Whether yet other steps need those."""
+    rows: list[Row]
+
+
+@dataclass(frozen=True, slots=True)
+class Outline:
+    """The sums leave out the steps that an approver left out."""
+
+    headline: str
+    lines: list[words.Line]
+    totals: Totals
+    findings: Counter[tuple[str, str]]
+    """By effect and title."""
+    warnings: int
+    clusters: list[str]
+    left_out: int
+    started: bool
+    sections: list[Section]
+
+
+def outline(review: Review) -> Outline:
+    plan = review.plan
+    by_step: dict[int, list[Shown]] = defaultdict(list)
+    for change in review.changes:
+        by_step[change.ref[0]].append(change)
+    needed_by: dict[int, list[int]] = defaultdict(list)
+    for step in plan.steps:
+        for needed in step.needs:
+            needed_by[needed].append(step.id)
+    idle = {change.ref for change in review.changes if words.is_idle(change)}
+    room, sections = _OPEN_LINES_A_PAGE, []
+    for step in plan.steps:
+        changes, rows = by_step[step.id], []
+        for change in changes:
+            diff = None if change.ref in idle else yaml_diff(change.before, change.after)
+            size = diff.added + diff.removed if diff else 0
+            worth_seeing = change.after is not None and (change.before is not None or len(changes) <= _FEW)
+            unfolded = worth_seeing and size <= min(_OPEN_LINES, room)
+            room -= (size + 10) * unfolded
+            rows.append(Row(change, words.sentence(change), list(words.blast_radius(change)), diff, unfolded))
+        active = [change for change in changes if change.ref not in idle]
+        sections.append(
+            Section(
+                step=step,
+                headline=rows[0].sentence if len(rows) == 1 else words.headline(active),
+                totals=Totals.of(active),
+                notes=_notes(changes),
+                lasting=Counter(change.facts.irreversible for change in active if change.facts.irreversible),
+                needed_by=needed_by[step.id],
+                needed_further=any(needed_by[other] for other in needed_by[step.id]),
+                rows=rows,
+            )
+        )
+    # In a plan that stopped, SKIPPED also marks the steps that it never reached, so there the whole plan is summed up.
+    included = [each for each in sections if plan.reason or each.step.status is not Status.SKIPPED]
+    active = [row.change for each in included for row in each.rows if row.diff]
+    notes = [note for each in included for note in each.notes]
+    return Outline(
+        headline=words.headline(active) if plan.steps else "No steps yet",
+        lines=words.summary(active) if len(active) > 1 else [],
+        totals=Totals.of(active),
+        findings=Counter(
+            (note.finding.effect, note.finding.title or note.finding.rule) for note in notes if note.finding
+        ),
+        warnings=sum(note.finding is None for note in notes),
+        clusters=sorted({place.cluster for place in plan.places}),
+        left_out=len(sections) - len(included),
+        started=any(step.status not in _NOT_RUN for step in plan.steps) or plan.status is PlanStatus.APPLYING,
+        sections=sections,
+    )
+
+
+def _notes(changes: Sequence[Shown]) -> list[Note]:
+    notes: dict[Finding | str, Note] = {}
+    for change in changes:
+        for finding in change.findings:
+            notes.setdefault(finding, Note(finding, finding.message, [])).targets.append(str(change.target))
+        for warning in change.warnings:
+            notes.setdefault(warning, Note(None, warning, [])).targets.append(str(change.target))
+    return sorted(notes.values(), key=lambda note: 2 if note.finding is None else note.finding.effect == "warn")

@@ -1,0 +1,61 @@
+"""The templates. Whatever text they print is escaped, and has its invisible characters spelled out."""
+
+import hashlib
+from datetime import UTC, datetime
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from gateway.model.audit import now
+from gateway.model.text import visible
+from gateway.web import words
+
+STATIC = Path(__file__).with_name("static")
+
+_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
+
+
+def templates(base: str) -> Environment:
+    """`base` is the public URL's path, which every link starts with."""
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        finalize=_printed,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    # With its hash in the address, a file can be cached for good.
+    assets = {
+        file.name: f"{base}/static/{file.name}?v={hashlib.sha256(file.read_bytes()).hexdigest()[:12]}"
+        for file in STATIC.iterdir()
+    }
+    environment.globals |= {"base": base, "assets": assets}
+    environment.filters |= {"counted": words.counted, "listed": words.listed, "utc": _utc, "ago": _ago, "left": _left}
+    return environment
+
+
+def _printed(value: object) -> object:
+    return value if isinstance(value, Markup) else visible(str(value))
+
+
+def _utc(time: datetime) -> str:
+    return time.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+
+
+def _ago(time: datetime) -> str:
+    span = _span((now() - time).total_seconds())
+    return f"{span} ago" if span else "just now"
+
+
+def _left(time: datetime) -> str:
+    seconds = (time - now()).total_seconds()
+    return f"{_span(seconds) or 'under a minute'} left" if seconds > 0 else "time is up"
+
+
+def _span(seconds: float) -> str:
+    # Two of a unit, so that 90 minutes doesn't read as an hour.
+    unit, size = next((each for each in _UNITS if seconds >= 2 * each[1]), _UNITS[-1])
+    return words.counted(int(seconds // size), unit) if seconds >= size else ""

@@ -1,0 +1,54 @@
+"""Everything but /mcp."""
+
+from collections.abc import Sequence
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Mount, Router
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Scope
+
+from gateway.flow.plans.review import Desk
+from gateway.model.errors import Code, Failure
+from gateway.settings import Settings
+from gateway.web import login, plans
+from gateway.web.guard import Guard
+from gateway.web.rendering import STATIC
+from gateway.web.visit import Site, Visit
+
+_MAX_FORM_BYTES = 256 * 1024
+_PROBLEMS = {
+    404: Failure(Code.NOT_FOUND, "There is no page at this address."),
+    405: Failure(Code.INVALID_ARGUMENT, "This address takes another method. Use the buttons on the pages."),
+    413: Failure(Code.TOO_LARGE, "A form holds at most 256 KB."),
+}
+
+
+def build_site(desk: Desk, settings: Settings, routes: Sequence[BaseRoute]) -> ASGIApp:
+    """`routes` need no session, and answer under any host name, as a probe or a scraper uses the pod's address."""
+    site = Site(desk, settings)
+
+    async def refused(request: Request, error: Exception) -> Response:
+        assert isinstance(error, HTTPException)
+        failure = _PROBLEMS.get(error.status_code) or Failure(Code.INVALID_ARGUMENT, error.detail)
+        response = await Visit(site, request).refuse(failure, error.status_code)
+        response.headers.update(error.headers or {})
+        return response
+
+    pages = Starlette(
+        routes=[*login.routes(site), *plans.routes(site), Mount("/static", _Assets(directory=STATIC))],
+        exception_handlers={HTTPException: refused},
+        max_body_size=_MAX_FORM_BYTES,
+    )
+    # Such a redirect would be built from the request, which behind a proxy has the wrong scheme.
+    pages.router.redirect_slashes = False
+    return Router(routes, redirect_slashes=False, default=Guard(pages, settings.public_url))
+
+
+class _Assets(StaticFiles):
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers["Cache-Control"] = "public, max-age=31536000, immutable"
+        return response

@@ -1,0 +1,191 @@
+"""One request for a page: who sent it, whether its form is our own, and the ways to answer it."""
+
+import asyncio
+import hmac
+import logging
+from collections.abc import Awaitable, Callable
+from enum import StrEnum
+from typing import Any, TypeVar
+from urllib.parse import urlencode, urlsplit
+
+from starlette.datastructures import FormData
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from gateway.flow.call import request_id
+from gateway.flow.plans.review import Desk
+from gateway.model.errors import Code, Failure, invalid
+from gateway.model.plan import MAX_CHANGES
+from gateway.model.principal import Principal
+from gateway.settings import Settings
+from gateway.web.rendering import templates
+
+log = logging.getLogger(__name__)
+
+E = TypeVar("E", bound=StrEnum)
+Handler = Callable[["Visit"], Awaitable[Response]]
+
+# An undo has up to two steps for each change, and each step is a field.
+_MOST_FIELDS = 2 * MAX_CHANGES + 10
+_REFUSALS = {
+    Code.INVALID_ARGUMENT: (400, "That can't be done as asked"),
+    Code.UNAUTHENTICATED: (401, "Not signed in"),
+    Code.FORBIDDEN: (403, "Not allowed"),
+    Code.POLICY_DENIED: (403, "The policy refuses this"),
+    Code.NOT_FOUND: (404, "Not found"),
+    Code.TOO_LARGE: (413, "Too large"),
+    Code.INTERNAL: (500, "The gateway failed"),
+    Code.POLICY_UNAVAILABLE: (503, "The policy engine is not answering"),
+    Code.STORE_UNAVAILABLE: (503, "The database is not answering"),
+    Code.CLUSTER_UNREACHABLE: (503, "The cluster is not answering"),
+    Code.TIMEOUT: (503, "No answer in time"),
+}
+
+
+class Site:
+    """What all visits share."""
+
+    def __init__(self, desk: Desk, settings: Settings) -> None:
+        public = urlsplit(settings.public_url)
+        self.desk, self.services, self.settings = desk, desk.services, settings
+        self.base = public.path
+        self.templates = templates(self.base)
+        self.secure = public.scheme == "https"
+        # __Host- keeps a sibling domain from setting the cookie. The port keeps two gateways on one host apart.
+        self.cookie_prefix = f"{'__Host-' if self.secure else ''}plangate{public.port or ''}_"
+
+    def page(self, path: str, handler: Handler, *, public: bool = False) -> Route:
+        return self._route(path, handler, "GET", public)
+
+    def form(self, path: str, handler: Handler, *, public: bool = False) -> Route:
+        return self._route(path, handler, "POST", public)
+
+    def _route(self, path: str, handler: Handler, method: str, public: bool) -> Route:
+        async def endpoint(request: Request) -> Response:
+            visit = Visit(self, request)
+            try:
+                return await visit.admit(public=public) or await handler(visit)
+            except Failure as failure:
+                return await visit.refuse(failure)
+            except HTTPException:
+                raise
+            except Exception:
+                log.exception("The page %s failed", path)
+                message = f"The gateway's log has the cause, under the request id {request_id.get()}."
+                return await visit.refuse(Failure(Code.INTERNAL, message))
+
+        return Route(path, endpoint, methods=[method])
+
+
+class Visit:
+    def __init__(self, site: Site, request: Request) -> None:
+        self.site, self.request = site, request
+        self.desk, self.services = site.desk, site.services
+        self.form = FormData()
+        self.signed_in: Principal | None = None
+
+    @property
+    def person(self) -> Principal:
+        if self.signed_in is None:
+            raise Failure(Code.UNAUTHENTICATED, "Sign in first.")
+        return self.signed_in
+
+    @property
+    def address(self) -> str:
+        return self.request.client.host if self.request.client else ""
+
+    async def admit(self, *, public: bool) -> Response | None:
+        """The answer, if the request must not reach its handler. Only the session cookie says who is there."""
+        request = self.request
+        if session := self.cookie("session"):
+            self.signed_in = await self.services.store.accounts.person_for(session)
+        if self.signed_in is None and not public:
+            return await self._ask_to_sign_in()
+        if request.method == "POST":
+            self.form = await request.form(max_files=0, max_fields=_MOST_FIELDS)
+            secret = self.cookie("visitor") if public else session
+            if not (secret and hmac.compare_digest(self.field("csrf").encode(), self.csrf(secret).encode())):
+                raise Failure(
+                    Code.FORBIDDEN,
+                    "This form is out of date or came from elsewhere, so nothing was done. Reload its page and try "
+                    "again. The browser must accept cookies.",
+                )
+        return None
+
+    async def _ask_to_sign_in(self) -> Response:
+        request = self.request
+        if request.method == "POST":
+            message = "You are not signed in, or your session has ended, so nothing was done."
+        elif request.headers.get("authorization", "").lower().startswith("bearer "):
+            message = "The pages are for people in a browser. An agent's credential works only on /mcp."
+        else:
+            wanted = request.scope["path"] + (f"?{query}" if (query := request.url.query) else "")
+            return self.redirect(f"/login?{urlencode({'next': wanted}, safe='/')}")
+        return await self.refuse(Failure(Code.UNAUTHENTICATED, message))
+
+    def csrf(self, secret: str) -> str:
+        return self.services.store.keyring.sign("csrf", secret)
+
+    def cookie(self, name: str) -> str:
+        return self.request.cookies.get(self.site.cookie_prefix + name, "")
+
+    def set_cookie(self, response: Response, name: str, value: str, seconds: int | None = None) -> None:
+        """An empty value removes it. Lax, not Strict, so that a link in a chat message opens signed in."""
+        response.set_cookie(
+            self.site.cookie_prefix + name,
+            value,
+            max_age=seconds if value else 0,
+            secure=self.site.secure,
+            httponly=True,
+            samesite="lax",
+        )
+
+    def field(self, name: str) -> str:
+        return str(self.form.get(name, ""))
+
+    def ticked(self, name: str) -> bool:
+        return name in self.form and self.field(name).lower() not in ("0", "false", "off", "no")
+
+    def query(self, name: str) -> str:
+        value = self.request.query_params.get(name, "").strip()
+        if "\x00" in value:
+            raise invalid(f"`{name}` can't hold a NUL character.")
+        return value
+
+    def choice(self, name: str, choices: type[E]) -> E | None:
+        if not (value := self.query(name)):
+            return None
+        for choice in choices:
+            if choice.lower() == value.lower():
+                return choice
+        raise invalid(f"{value[:40]!r} is not a {name}. Choose one of {', '.join(choices)}.")
+
+    def link(self, path: str, **changes: str) -> str:
+        """A link that keeps this page's filters."""
+        query = {name: value for name, value in {**self.request.query_params, **changes}.items() if value}
+        return self.site.base + path + (f"?{urlencode(query)}" if query else "")
+
+    def redirect(self, path: str) -> Response:
+        return RedirectResponse(self.site.base + path, 303)
+
+    async def render(self, template: str, status: int = 200, /, **context: Any) -> Response:
+        """In a thread, since a large plan would hold up every agent's call."""
+        shared = {
+            "visit": self,
+            "person": self.signed_in,
+            "csrf": self.csrf(self.cookie("session")) if self.signed_in else "",
+            "policy_problem": self.services.policy.problem if self.signed_in else "",
+        }
+        page = self.site.templates.get_template(template)
+        return await asyncio.to_thread(lambda: HTMLResponse(page.render(shared | context), status))
+
+    async def refuse(self, failure: Failure, status: int | None = None) -> Response:
+        usual, title = _REFUSALS.get(failure.code, (409, "That can't be done now"))
+        plan_id = self.request.path_params.get("plan_id", "")
+        back = f"/plans/{plan_id}" if plan_id.isalnum() and failure.code is not Code.NOT_FOUND else "/plans"
+        response = await self.render("refusal.html", status or usual, title=title, failure=failure, back=back)
+        if response.status_code == 503:
+            response.headers["Retry-After"] = "5"
+        return response
