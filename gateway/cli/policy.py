@@ -1,5 +1,7 @@
 """`plangate policy`: the policy author's bench."""
 
+import signal
+import sys
 from collections.abc import AsyncIterable, Coroutine
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -130,6 +132,7 @@ def build(
     from gateway.policy.bench.build import build
     from gateway.policy.shipped import POLICIES
 
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # A container's first process has no default for it.
     _run(_say_all(build(settings.policies or POLICIES, output, watch=watch)))
 
 

@@ -14,10 +14,11 @@ from typing import Any, Self
 
 import orjson
 
+from gateway.model.errors import SetupError
 from gateway.model.objects import Obj
 from gateway.model.yaml_reader import read_documents
 from gateway.policy import inputs
-from gateway.policy.command import opa
+from gateway.policy.command import opa, opa_path
 from gateway.policy.data import Problem, read_data, report, unknown
 from gateway.policy.layout import heads_of, layout_problems, package_of
 from gateway.policy.shipped import OPA, QUESTIONS, SCHEMAS
@@ -129,6 +130,8 @@ async def _capabilities() -> bytes:
     if not _known_capabilities:
         [limits] = read_documents((OPA / "capabilities.yaml").read_text())
         full = (await opa("capabilities", "--current")).json()
+        if "rego_v1" not in full.get("features", ()):
+            raise SetupError(f"{opa_path()} is too old. Install OPA 1.17, or take it off PATH to have one fetched.")
         full["builtins"] = [builtin for builtin in full["builtins"] if builtin["name"] not in limits["without"]]
         _known_capabilities.append(orjson.dumps(full | {"allow_net": []}))
     return _known_capabilities[0]

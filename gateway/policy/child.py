@@ -11,6 +11,8 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Self
 
+import structlog
+
 from gateway import children
 from gateway.model.errors import Failure, SetupError
 from gateway.policy.bundle import Bundle
@@ -30,8 +32,11 @@ FLAGS = (
 )
 # A small heap is collected so often that it slows every decision. This lets it grow, up to a ceiling.
 MEMORY = {"GOGC": "400", "GOMEMLIMIT": "100MiB"}
+PROBE_SECONDS = 0.5
 _START_SECONDS = 30
 _SWAP_SECONDS = 5
+
+log = structlog.get_logger()
 
 
 class Child:
@@ -82,11 +87,19 @@ class Child:
                         await self._restart()
                     raise Broken(str(error)) from None
 
-    async def revive(self, pid: int | None) -> None:
-        """Replace this process, unless that has been done."""
-        async with self._changing:
-            if self.pid == pid:
-                await self._restart()
+    async def supervise(self) -> None:
+        """Replace the process whenever it is dead or hung."""
+        while True:
+            await asyncio.sleep(PROBE_SECONDS)
+            async with self._changing:
+                try:
+                    await self.client.ask("status", {})
+                except Failure as failure:
+                    log.warning("opa_restarting", cause=failure.message)
+                    try:
+                        await self._restart()
+                    except (SetupError, OSError) as error:
+                        log.error("opa_not_restarted", cause=str(error))
 
     async def _restart(self) -> None:
         await self._stop()

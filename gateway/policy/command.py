@@ -1,6 +1,7 @@
 """Runs the `opa` program once."""
 
 import asyncio
+import re
 from asyncio.subprocess import PIPE
 from contextlib import suppress
 from functools import cache
@@ -60,7 +61,7 @@ async def opa(*arguments: str | Path, cwd: Path | None = None, stdin: bytes = b"
 
 def _problem(error: dict[str, Any]) -> str:
     location, details = error.get("location") or {}, error.get("details")
-    text = error["message"]
+    text = re.sub(r"^loading error: .*? occurred:\s*", "", error["message"])
     if isinstance(details, dict) and isinstance(details.get("oneOf"), list):
         text += f" (the fields there are: {', '.join(map(str, details['oneOf']))})"
-    return f"{location['file'].removeprefix('./')}:{location['row']}: {text}" if location.get("file") else str(text)
+    return f"{location['file'].removeprefix('./')}:{location['row']}: {text}" if location.get("file") else text

@@ -22,7 +22,7 @@ from gateway.model.decision import (
     ToolKind,
     ToolsDecision,
 )
-from gateway.model.errors import Failure, SetupError
+from gateway.model.errors import Failure
 from gateway.model.masks import Masks
 from gateway.model.objects import Obj
 from gateway.model.plan import Plan
@@ -31,14 +31,12 @@ from gateway.model.target import Aim, Place
 from gateway.policy import inputs
 from gateway.policy.batches import batches, merged
 from gateway.policy.bundle import Bundle
-from gateway.policy.child import Child
+from gateway.policy.child import PROBE_SECONDS, Child
 from gateway.policy.client import Client, unavailable
 from gateway.policy.shipped import POLICIES
 from gateway.policy.source import Broken, Source
 from gateway.policy.watch import edits
 from gateway.settings import Settings
-
-PROBE_SECONDS = 0.5
 
 log = structlog.get_logger()
 D = TypeVar("D", bound=Decision)
@@ -81,7 +79,7 @@ class Policy:
                 except Broken as error:
                     raise Broken(f"The policy in {folder} can't be loaded.", str(error)) from None
                 policy = cls(settings, child.client, child, on_reload)
-                jobs = [policy._supervise(child), policy._follow_folder(child, folder)]
+                jobs = [child.supervise(), policy._follow_folder(child, folder)]
             tasks = [asyncio.create_task(job) for job in jobs]
             try:
                 yield policy
@@ -168,19 +166,6 @@ class Policy:
         except ValidationError as error:
             field = ".".join(map(str, error.errors()[0]["loc"]))
             raise unavailable(f"`{field}` in data.main.{question}.decision has the wrong shape") from None
-
-    async def _supervise(self, child: Child) -> None:
-        while True:
-            await asyncio.sleep(PROBE_SECONDS)
-            pid = child.pid
-            try:
-                await self._client.ask("status", {})
-            except Failure as failure:
-                log.warning("opa_restarting", cause=failure.message)
-                try:
-                    await child.revive(pid)
-                except (SetupError, OSError) as error:
-                    log.error("opa_not_restarted", cause=str(error))
 
     async def _follow_folder(self, child: Child, folder: Path) -> None:
         async for edit in edits(folder, child.bundle.source):

@@ -41,6 +41,6 @@ async def _checked(source: Source) -> Bundle | str:
     try:
         bundle = await asyncio.to_thread(Bundle.of, source)
         await bundle.check()
-    except (SetupError, OSError) as error:
-        return str(error)
+    except Exception as error:  # Whatever an edit holds, the next one must still be loaded.
+        return str(error) if isinstance(error, SetupError) else f"The edit could not be checked: {error!r}"
     return bundle

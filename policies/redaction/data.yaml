@@ -12,7 +12,7 @@ named_fields:
 
 # An env var or entry with such a name is masked whole. Short words count only where they stand alone, between
 # separators or at a change of case: API_KEY and apiKey, but not KEYBOARD or MONKEY.
-names: '(?i:passw(?:or)?d|passphrase|secret|token(?!iz)|credential|authorization|(?:api|access|private|license|master|signing|encryption|ssh|app)key|(?:db|pg|admin|root|user|smtp)pass|\.(?:p12|pfx|jks)$|id_(?:rsa|ecdsa|ed25519)$)|(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?i:keys?|pass|pwd?|auth|creds?|salt|jwt|bearer|pat|psk)(?![a-z])(?!(?<=[A-Z])[A-Z])'
+names: '(?i:passw(?:or)?d|passphrase|secret|token(?!iz)|credential|authorization|(?:api|access|private|license|master|signing|encryption|ssh|app)key|(?:db|pg|admin|root|user|smtp)pass|\.(?:p12|pfx|jks)$|id_(?:rsa|ecdsa|ed25519)$)|(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z])|(?=[A-Z][a-z]))(?i:keys?|pass|pwd?|auth|creds?|salt|jwt|bearer|pat|psk)(?![a-z])(?!(?<=[A-Z])[A-Z])'
 
 # In any other value, the first group of each match is masked. Each takes time linear in the value's length.
 patterns:
@@ -21,10 +21,11 @@ patterns:
   - 'https?://([\w-]{16,}+)@'
   # user:password@tcp(host)/database
   - '(?<![^\s"''])[^\s"'':]++:([^\s"'']+)@(?:tcp|unix)\('
+  # The next two set a word's first letter apart, which lets Python skip most of a long value.
   # password=… in a query, a connection string or a properties file, up to the next name=
-  - '(?i)(?:passw(?:or)?d|passphrase|pwd|secret(?:_key_base)?|token|(?:api|access|account|secret|private)[_-]?key)["'']?[ \t]{0,8}=[ \t]{0,8}("(?:[^"\\\n]++|\\.)*+"?|''[^''\n]*+''?|[^\s&;]++(?:[ &;][^\s=&;]++(?!=))*+)'
+  - '[APSTapst](?i:assw(?:or)?d|assphrase|wd|ecret(?:_key_base)?|oken|(?:pi|ccess|ccount|ecret|rivate)[_-]?key)["'']?[ \t]{0,8}=[ \t]{0,8}("(?:[^"\\\n]++|\\.)*+"?|''[^''\n]*+''?|[^\s&;]++(?:[ &;][^\s=&;]++(?!=))*+)'
   # password: … in YAML or JSON, to the end of the line or of the indented block
-  - '(?i)(?:passw(?:or)?d|passphrase|pwd|secret(?:_key_base)?|token|(?:api|access|account|secret|private)[_-]?key)(?:["''][ \t]{0,8}:[ \t]*+|:[ \t]++)("(?:[^"\\\n]++|\\.)*+"?|''[^''\n]*+''?|[|>][^\n]*+(?:\n++[ \t][^\n]*+)*+|[^\r\n]++)'
+  - '[APSTapst](?i:assw(?:or)?d|assphrase|wd|ecret(?:_key_base)?|oken|(?:pi|ccess|ccount|ecret|rivate)[_-]?key)(?:["''][ \t]{0,8}:[ \t]*+|:[ \t]++)("(?:[^"\\\n]++|\\.)*+"?|''[^''\n]*+''?|[|>][^\n]*+(?:\n++[ \t][^\n]*+)*+|[^\r\n]++)'
   # A private key in PEM form
   - 'PRIVATE KEY-----\s*+((?!-----)(?:[^-]++|-(?!----))++)'
 

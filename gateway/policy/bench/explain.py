@@ -15,12 +15,12 @@ from gateway.policy.command import opa
 from gateway.policy.source import Source
 
 # A line of the trace for a rule that held, if it is one that refuses, finds, softens or approves.
+_EXIT = r"(?m)^(\S+\.rego):(\d+)[ |]+Exit data\.(?:%s)(?: early)?$"
 _DECIDING = re.compile(
-    r"^(\S+\.rego):(\d+)[ |]+Exit data\.((?:rules\.\w+\.(?:warn|raise|deny))"
-    r"|\S+\.(?:_refusals?|_objections|fault|_\w+_fault|_faults|_reviewed|_note|requirement)\b)",
-    re.MULTILINE,
+    _EXIT
+    % r"rules\.\w+\.(?:warn|raise|deny)|\S+\.(?:_refusal|_outside|_objections|\w*fault|_faults\.\w+|_reviewed|_note)"
 )
-_DECISION = re.compile(r"^(\S+\.rego):(\d+)[ |]+Exit data\.(main\.\w+\.decision)", re.MULTILINE)
+_DECISION = re.compile(_EXIT % r"main\.\w+\.decision")
 
 
 async def explain(source: Source, entry: Entry) -> AsyncIterator[str]:
@@ -43,8 +43,9 @@ async def explain(source: Source, entry: Entry) -> AsyncIterator[str]:
                 yield f"This policy decides otherwise: {difference}"
             yield "Decided by:"
             trace = await _evaluate(folder, asked, "--format=pretty", "--explain=full")
-            for file, line, rule in dict.fromkeys(_DECIDING.findall(trace) or _DECISION.findall(trace)):
-                yield f"  {file}:{line}  {rule}"
+            for file, row in dict.fromkeys(_DECIDING.findall(trace) or _DECISION.findall(trace)):
+                code = source.text(file).split("\n")[int(row) - 1]
+                yield f"  {file}:{row}  {code.strip()}"
             yield "Input:"
             for line in write_yaml(asked.input).splitlines():
                 yield f"  {line}"

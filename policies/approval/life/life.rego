@@ -24,9 +24,7 @@ status := "EXPIRED" if {
 	overdue
 } else := input.plan.status
 
-# METADATA
-# description: When each open status would run out. The plan's own keeps its deadline.
-# scope: document
+# When each open status would run out. The plan's own keeps its deadline.
 expiry[input.plan.status] := time.format(deadline)
 
 expiry[next] := time.format(now + settings.lifetime_ns(lifetime)) if {

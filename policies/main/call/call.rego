@@ -16,24 +16,26 @@ import data.risk.waivers
 # METADATA
 # entrypoint: true
 decision := {
-	"allow": _refusal == _none,
-	"code": _refusal[0],
-	"reasons": _refusal[1],
+	"allow": reasons == [],
+	"code": code,
+	"reasons": reasons,
 	"level": _level,
 	"scope": {
 		"clusters": _clusters,
-		"read": _areas.read,
-		"propose": _areas.propose,
-		"reveal": _areas.reveal_secrets,
+		"read": {"namespaces": read, "cluster_objects": "*" in read},
+		"propose": {"namespaces": propose, "cluster_objects": "*" in propose},
+		"reveal": {"namespaces": reveal, "cluster_objects": "*" in reveal},
 		"closed": _closed,
 		"aggregates": settings.aggregates,
 	},
 	"masks": data.redaction,
 } if {
 	settings.loaded
+	[code, reasons] := _refusal
+	{"read": read, "write": propose, "reveal": reveal} := _namespaces
 }
 
-_none := ["POLICY_DENIED", []]
+_allowed := ["POLICY_DENIED", []]
 
 _level := "LOW" if {
 	input.kind in {"read", "plan"}
@@ -45,11 +47,13 @@ _clusters contains id if {
 	match.name(grant.clusters, id)
 }
 
-_here := [grant | some grant in access.grants; match.name(grant.clusters, input.aim.cluster)]
-
-_areas[permission] := {"namespaces": globs, "cluster_objects": "*" in globs} if {
-	some permission in ["read", "propose", "reveal_secrets"]
-	globs := {pattern | some grant in _here; permission in grant.allow; some pattern in grant.namespaces}
+# In the call's cluster, for each kind of call.
+_namespaces := {
+	"read": {pattern | some grant in here; "read" in grant.allow; pattern := grant.namespaces[_]},
+	"write": {pattern | some grant in here; "propose" in grant.allow; pattern := grant.namespaces[_]},
+	"reveal": {pattern | some grant in here; "reveal_secrets" in grant.allow; pattern := grant.namespaces[_]},
+} if {
+	here := [grant | some grant in access.grants; match.name(grant.clusters, input.aim.cluster)]
 }
 
 _closed contains pattern if {
@@ -60,7 +64,18 @@ _closed contains pattern if {
 
 _closed contains pattern if some pattern in installation.namespaces(input.aim.cluster, input.gateway)
 
-_refusal := ["INVALID_ARGUMENT", [sprintf("There is no tool %q. See tools/list.", [input.tool])]] if {
+_refusal := _tool_fault if {
+	[input.kind, input.in_plan] != ["read", false]
+} else := _allowed if {
+	input.aim.cluster == ""
+} else := ["NOT_FOUND", [sprintf(_no_cluster, [input.aim.cluster, json.marshal(_clusters)])]] if {
+	not input.aim.cluster in _clusters
+} else := _allowed if {
+	_covered
+} else := ["POLICY_DENIED", [access.refusal(_needs[input.kind], input.aim)]]
+
+# Whatever the call is aimed at. A plain read never gets here.
+_tool_fault := ["INVALID_ARGUMENT", [sprintf("There is no tool %q. See tools/list.", [input.tool])]] if {
 	not input.kind in {"read", "write", "plan"}
 } else := ["POLICY_DENIED", [risk.off_whitelist(input.tool)]] if {
 	true in {input.kind == "write", input.in_plan}
@@ -76,13 +91,7 @@ _refusal := ["INVALID_ARGUMENT", [sprintf("There is no tool %q. See tools/list."
 } else := ["POLICY_DENIED", ["No grant lets you propose changes. Ask an operator for one."]] if {
 	input.kind == "plan"
 	not "propose" in access.permissions
-} else := _none if {
-	input.aim.cluster == ""
-} else := ["NOT_FOUND", [sprintf(_no_cluster, [input.aim.cluster, json.marshal(_clusters)])]] if {
-	not input.aim.cluster in _clusters
-} else := _none if {
-	_covered
-} else := ["POLICY_DENIED", [access.refusal(_needs[input.kind], input.aim)]]
+}
 
 _needs_plan := "%s changes the cluster, so a person must approve it. Propose it as a step of create_plan."
 
@@ -95,12 +104,12 @@ _whitelisted if {
 	input.tool in risk.whitelist
 }
 
-_covered if match.name(_areas[_needs[input.kind]].namespaces, input.aim.namespace)
+_covered if match.name(_namespaces[input.kind], input.aim.namespace)
 
 # With no namespace named, the gateway keeps the call to the area.
 _covered if {
 	input.aim.namespace == ""
-	count(_areas[_needs[input.kind]].namespaces) > 0
+	count(_namespaces[input.kind]) > 0
 }
 
 # Its answer is what the scope allows, so it may ask about anywhere.

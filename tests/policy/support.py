@@ -1,0 +1,116 @@
+"""Callers, rehearsals and policy folders for the policy's tests."""
+
+import asyncio
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from gateway.model.change import Action, Change, Effect, Method, Rehearsal
+from gateway.model.decision import Level
+from gateway.model.errors import Failure
+from gateway.model.plan import Plan, Reach, Step
+from gateway.model.principal import Principal
+from gateway.model.target import Aim, Place, Resource, Target
+from gateway.policy.bench.scaffold import init
+from gateway.programs import program
+
+ROOT = Path(__file__).parents[2]
+AGENT = Principal("agent", "key-1", "helper", "sre")
+REVIEWER = Principal("person", "user-1", "reviewer", "reviewer", ("approvers",))
+
+
+def copy_policy(folder, settings=""):
+    init(folder)
+    add_settings(folder, settings)
+    return folder
+
+
+def add_settings(folder, text):
+    with (folder / "config/data.yaml").open("a") as file:
+        file.write(f"{text}\n")
+
+
+def add_rule(folder, name, body):
+    (folder / "rules" / name).mkdir(exist_ok=True)
+    (folder / "rules" / name / f"{name}.rego").write_text(f"package rules.{name}\n\n{body}\n")
+
+
+def deployment(name="web", replicas=2, **container):
+    containers = [{"name": "web", "image": "ghcr.io/example/web:1.0", **container}]
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": name, "namespace": "shop"},
+        "spec": {"replicas": replicas, "template": {"spec": {"containers": containers}}},
+    }
+
+
+def rehearsal(before, after, **fields):
+    obj = after or before
+    group, _, version = obj["apiVersion"].rpartition("/")
+    resource = Resource(group, version, obj["kind"].lower() + "s", obj["kind"], True)
+    target = Target("prod", resource, obj["metadata"]["namespace"], obj["metadata"]["name"])
+    return Rehearsal(
+        ref=(1, 0),
+        change=Change(target=target, method=Method.APPLY if after else Method.DELETE, body=after),
+        action=Action.DELETE if after is None else Action.UPDATE if before else Action.CREATE,
+        effect=Effect(before=before, after=after),
+        **fields,
+    )
+
+
+def plan(**fields):
+    reach = Reach(place=Place("prod", "shop"), level=Level.LOW)
+    step = Step(id=1, tool="scale_workload", description="", level=Level.LOW, reach=(reach,), changes=1)
+    now = datetime.now(UTC)
+    return Plan(id="plan-1", description="", proposer=AGENT, created_at=now, since=now, steps=(step,)).but(**fields)
+
+
+async def read(policy, namespace="shop"):
+    return await policy.call(AGENT, "get_k8s", "read", Aim("prod", namespace), clusters=["prod"], in_plan=False)
+
+
+async def write(policy):
+    aim = Aim("prod", "shop")
+    return await policy.call(AGENT, "scale_workload", "write", aim, clusters=["prod"], in_plan=False)
+
+
+async def judge(policy, *rehearsals, tool="apply_k8s", approved=None):
+    masks = (await read(policy)).masks
+    return await policy.changes(AGENT, tool, rehearsals, masks, siblings={}, approved=approved)
+
+
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not condition():  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+
+
+async def answering_again(policy):
+    async with asyncio.timeout(60):
+        while True:
+            with suppress(Failure):
+                return await policy.ready()
+            await asyncio.sleep(0.02)
+
+
+def environment(**variables):
+    """With `plangate`, `opa` and `conftest` on PATH, and none of the user's own settings."""
+    folders = [Path(sys.executable).parent, program("opa").parent, program("conftest").parent, os.environ["PATH"]]
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("PLANGATE_")}
+    return inherited | {"PATH": os.pathsep.join(map(str, folders)), "NO_COLOR": "1", **variables}
+
+
+def run(*argv, cwd=ROOT, **variables):
+    """Standard error is in `stdout` too."""
+    return subprocess.run(
+        list(map(str, argv)),
+        cwd=cwd,
+        env=environment(**variables),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
