@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Scope
 from gateway.flow.plans.review import Desk
 from gateway.model.errors import Code, Failure
 from gateway.settings import Settings
-from gateway.web import login, plans
+from gateway.web import audit, keys, login, plans
 from gateway.web.guard import Guard
 from gateway.web.rendering import STATIC
 from gateway.web.visit import Site, Visit
@@ -37,8 +37,9 @@ def build_site(desk: Desk, settings: Settings, routes: Sequence[BaseRoute]) -> A
         response.headers.update(error.headers or {})
         return response
 
+    own = [route for module in (login, plans, audit, keys) for route in module.routes(site)]
     pages = Starlette(
-        routes=[*login.routes(site), *plans.routes(site), Mount("/static", _Assets(directory=STATIC))],
+        routes=[*own, Mount("/static", _Assets(directory=STATIC))],
         exception_handlers={HTTPException: refused},
         max_body_size=_MAX_FORM_BYTES,
     )

@@ -96,6 +96,10 @@ class Visit:
     def address(self) -> str:
         return self.request.client.host if self.request.client else ""
 
+    @property
+    def filtered(self) -> bool:
+        return any(value for name, value in self.request.query_params.items() if name != "cursor")
+
     async def admit(self, *, public: bool) -> Response | None:
         """The answer, if the request must not reach its handler. Only the session cookie says who is there."""
         request = self.request

@@ -9,9 +9,10 @@ from gateway.flow.call import Call
 from gateway.flow.execution.check import Checker, Halt
 from gateway.flow.plans.lifecycle import Lifecycle
 from gateway.flow.plans.undo import propose_undo
+from gateway.flow.records import sight_of
 from gateway.model.audit import Entry, Event
 from gateway.model.change import Action, Facts, Method, Outcome, Problem, Ref, Rehearsal, Status
-from gateway.model.decision import Finding, Level, PlanAction, PlanDecision, PlanStatus, Sight
+from gateway.model.decision import Finding, Level, PlanAction, PlanDecision, PlanStatus
 from gateway.model.errors import Code, Failure
 from gateway.model.masks import Masks
 from gateway.model.objects import Obj
@@ -74,11 +75,6 @@ class Desk:
     def __init__(self, lifecycle: Lifecycle) -> None:
         self._lifecycle, self.services = lifecycle, lifecycle.services
 
-    async def sight(self, person: Principal) -> Sight:
-        sight = await self.services.policy.sight(person, await self.services.store.places())
-        sight.enforce()
-        return sight
-
     async def plans(
         self,
         person: Principal,
@@ -89,8 +85,9 @@ class Desk:
         cluster: str,
         cursor: str,
     ) -> Page[Plan]:
+        sight = await sight_of(self.services, person)
         return await self.services.store.plans.page(
-            sight=await self.sight(person), statuses=statuses, level=level, agent=agent, cluster=cluster, cursor=cursor
+            sight=sight, statuses=statuses, level=level, agent=agent, cluster=cluster, cursor=cursor
         )
 
     async def plan(self, person: Principal, plan_id: str) -> Plan:
@@ -101,8 +98,7 @@ class Desk:
         plan, decision = await self._lifecycle.view(Call(person), plan_id)
         store, policy = self.services.store, self.services.policy
         rehearsals, outcomes = await store.plans.rehearsals(plan.id), await store.plans.outcomes(plan.id)
-        sight = await policy.sight(person, ())
-        sight.enforce()
+        sight = await sight_of(self.services, person, places=False)
         whole, changes = await asyncio.to_thread(
             lambda: (
                 digest(plan.steps, rehearsals),

@@ -1,0 +1,50 @@
+"""The audit trail and agents' keys, as far as the policy lets a person see and manage them."""
+
+from collections.abc import AsyncIterator, Sequence
+
+from gateway.flow.services import Services
+from gateway.model.audit import Entry
+from gateway.model.decision import Sight
+from gateway.model.errors import Code, Failure
+from gateway.model.principal import Principal
+from gateway.store.audit import AuditFilter
+from gateway.store.keys import Key
+from gateway.store.paging import Page
+
+
+async def sight_of(services: Services, person: Principal, *, places: bool = True) -> Sight:
+    """Without `places`, it is good for all but filtering."""
+    sight = await services.policy.sight(person, await services.store.places() if places else ())
+    sight.enforce()
+    return sight
+
+
+async def audit_page(services: Services, person: Principal, wanted: AuditFilter, cursor: str) -> Page[Entry]:
+    return await services.store.audit.page(wanted, sight=await sight_of(services, person), cursor=cursor)
+
+
+async def audit_stream(services: Services, person: Principal, wanted: AuditFilter) -> AsyncIterator[Entry]:
+    """A refusal comes from this call, before anything is streamed."""
+    return services.store.audit.stream(wanted, sight=await sight_of(services, person))
+
+
+async def keys_of(services: Services, person: Principal) -> Sequence[Key]:
+    return await services.store.accounts.keys.list(await _only_of(services, person))
+
+
+async def create_key(services: Services, person: Principal, name: str, groups: Sequence[str]) -> str:
+    """The key gets its owner's identity in the cluster, and no group that they lack."""
+    await sight_of(services, person, places=False)
+    if beyond := sorted(set(groups) - set(person.groups)):
+        raise Failure(Code.FORBIDDEN, f"You are not in the group {beyond[0][:80]!r}, so your key can't be.")
+    return await services.store.accounts.keys.create(name, person.name, groups=groups, by=person.name)
+
+
+async def revoke_key(services: Services, person: Principal, name: str) -> None:
+    await services.store.accounts.keys.revoke(name, owner=await _only_of(services, person), by=person.name)
+
+
+async def _only_of(services: Services, person: Principal) -> str | None:
+    """The owner whose keys this person manages; None for everyone's."""
+    sight = await sight_of(services, person, places=False)
+    return None if sight.admin else sight.owner
