@@ -37,7 +37,7 @@ async def test_no_order_of_actions_writes_without_approval(gateway, cluster, nam
     numbers, expected, seen = itertools.count(), set(), Counter()
     who = st.sampled_from(["proposer", "proposer", "other"])
 
-    async def attempt(agent, tool, **arguments):
+    async def attempt(agent, tool, /, **arguments):
         with suppress(ToolError):
             return await agent.call(tool, **arguments)
 
@@ -49,7 +49,7 @@ async def test_no_order_of_actions_writes_without_approval(gateway, cluster, nam
                 super().__init__()
                 self.made = []
 
-            def call(self, plan, by, tool, **arguments):
+            def call(self, plan, by, tool, /, **arguments):
                 return run(attempt(agents[plan.agent ^ (by == "other")], tool, **plan.named, **arguments))
 
             def new(self, agent, count):

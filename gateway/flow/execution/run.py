@@ -21,6 +21,7 @@ from gateway.model.errors import Code, Failure
 from gateway.model.objects import uid_of, version_of
 from gateway.model.plan import Plan, Step
 from gateway.model.principal import Principal
+from gateway.model.resources import CRDS
 from gateway.model.target import Key, Target
 from gateway.store.plans import Stale
 
@@ -223,6 +224,8 @@ class Run:
             journal.note(Outcome(ref=ref, status=Status.UNKNOWN, error=Problem.of(unknown)))
             raise unknown from None
         journal.note(Outcome(ref=ref, status=Status.APPLIED, effect=Effect(before=live, after=reply.after)))
+        if fresh.target.resource == CRDS:
+            self._checker.stages[ref[0]].cluster.discovery.forget()
         if live is None:
             self._checker.created[fresh.target.key] = uid_of(reply.after)
         elif reply.after is None:

@@ -53,8 +53,9 @@ class Lifecycle:
         decision = call.note(await self.services.policy.plan(call.caller, action, plan, **facts))
         if decision.status is PlanStatus.EXPIRED and call.plan and call.plan.status is not PlanStatus.EXPIRED:
             expired = _moved(call.plan, decision)
-            entry = Call(None, plan=expired, revision=decision.revision).entry(Event.PLAN_EXPIRED, asked=decision.asked)
-            call.plan = await self._ledger.save(expired, entry)
+            expiry = Call(None, plan=expired)
+            expiry.note(decision)
+            call.plan = await self._ledger.save(expired, expiry.entry(Event.PLAN_EXPIRED))
         decision.enforce()
         return decision
 
