@@ -24,7 +24,7 @@ def configure_logs() -> None:
     )
     plain = structlog.dev.ConsoleRenderer(colors=False, exception_formatter=structlog.dev.plain_traceback)
     renderer = plain if sys.stderr.isatty() else structlog.processors.JSONRenderer()
-    foreign = [*shared, structlog.stdlib.ExtraAdder()]
+    foreign: list[Processor] = [*shared, structlog.stdlib.ExtraAdder()]
     handler = logging.StreamHandler()
     handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=renderer, foreign_pre_chain=foreign))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)

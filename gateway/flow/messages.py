@@ -26,9 +26,7 @@ _MOST_NAMED = 5
 
 # Each service has its own markup and its own escapes, and a webhook's reader is unknown. So these are not escaped but
 # replaced, by look-alikes that mean nothing to any of them.
-_MARKUP = str.maketrans(
-    {char: chr(ord(char) + 0xFEE0) for char in '<>[]{}*_~`|#&\\$"'} | dict.fromkeys("@＠", "(at)")  # type: ignore[arg-type]
-)
+_MARKUP = str.maketrans({char: chr(ord(char) + 0xFEE0) for char in '<>[]{}*_~`|#&\\$"'} | dict.fromkeys("@＠", "(at)"))
 # What clients turn into links by themselves: a scheme, a host's name, an address. A version such as 1.2.3 stays.
 _SCHEME = re.compile(r":(?=\S)")
 _DOT = re.compile(r"(?<!\d)\.(?=\S)|\.(?=[^\s\d])|\.(?=\d+\.\d+\.\d)|[。．｡]")

@@ -1,0 +1,30 @@
+{{- define "plangate.name" -}}
+{{ contains "plangate" .Release.Name | ternary .Release.Name (printf "%s-plangate" .Release.Name) | trunc 50 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "plangate.selector" -}}
+app.kubernetes.io/name: plangate
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{/* The policy knows the gateway's own objects by app.kubernetes.io/name, so no value changes it. */}}
+{{- define "plangate.labels" -}}
+{{ include "plangate.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{- define "plangate.metadata" -}}
+name: {{ include "plangate.name" . }}
+namespace: {{ .Release.Namespace | quote }}
+labels: {{- include "plangate.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "plangate.container" -}}
+image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}

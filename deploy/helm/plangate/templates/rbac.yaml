@@ -1,0 +1,87 @@
+{{- define "plangate.rules.read" -}}
+# What `view` lacks.
+- apiGroups: [""]
+  resources: [nodes, persistentvolumes]
+  verbs: [get, list]
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [get, list]
+- apiGroups: [storage.k8s.io]
+  resources: [storageclasses]
+  verbs: [get, list]
+- apiGroups: [metrics.k8s.io]
+  resources: [nodes, pods]
+  verbs: [get, list]
+{{- with .readRules }}{{ toYaml . | nindent 0 }}{{ end }}
+{{- end }}
+
+{{- define "plangate.rules.write" -}}
+- apiGroups: [apps]
+  resources: [deployments, statefulsets, daemonsets]
+  verbs: [patch]
+{{- with .writeRules }}{{ toYaml . | nindent 0 }}{{ end }}
+{{- end }}
+
+{{- define "plangate.rules.drain" -}}
+- {apiGroups: [""], resources: [nodes], verbs: [patch]}
+- {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+- {apiGroups: [""], resources: [pods], verbs: [delete]}
+{{- end }}
+
+{{- /* A rule with no names would cover everyone, so an empty list gets no rule. */}}
+{{- define "plangate.rules.impersonate" -}}
+{{- range $resource, $names := .impersonate }}
+{{- if $names }}
+- apiGroups: [""]
+  resources: [{{ $resource }}]
+  verbs: [impersonate]
+  {{- if not (has "*" $names) }}
+  resourceNames: {{ toJson $names }}
+  {{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- $rbac := .Values.rbac }}
+{{- if and $rbac.impersonate.groups (not $rbac.impersonate.users) }}
+{{- fail "rbac.impersonate.groups needs rbac.impersonate.users: Kubernetes impersonates groups only with a user." }}
+{{- end }}
+{{- if $rbac.create }}
+{{- /* Each role, and where it is bound: "*" is the whole cluster. */}}
+{{- $roles := dict "impersonate" (list "*") }}
+{{- if not $rbac.impersonate.users }}
+{{- $roles = dict "view" (list "*") "read" (list "*") "write" $rbac.writeNamespaces }}
+{{- if $rbac.drain }}{{ $_ := set $roles "drain" (list "*") }}{{ end }}
+{{- end }}
+{{- range $role, $namespaces := $roles }}
+{{- $name := printf "%s:%s:%s" (include "plangate.name" $) $.Release.Namespace $role }}
+{{- if ne $role "view" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels: {{- include "plangate.labels" $ | nindent 4 }}
+rules: {{- include (printf "plangate.rules.%s" $role) $rbac | trim | nindent 2 }}
+{{- end }}
+{{- range uniq $namespaces }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ eq . "*" | ternary "ClusterRoleBinding" "RoleBinding" }}
+metadata:
+  name: {{ $name }}
+  {{- if ne . "*" }}
+  namespace: {{ . | quote }}
+  {{- end }}
+  labels: {{- include "plangate.labels" $ | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ eq $role "view" | ternary "view" $name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "plangate.name" $ }}
+    namespace: {{ $.Release.Namespace | quote }}
+{{- end }}
+{{- end }}
+{{- end }}
