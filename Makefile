@@ -23,6 +23,10 @@ lint: .venv/development
 bench: .venv/development
 	$(BIN)/python -m benchmarks $(ARGS)
 
+docs: .venv/development
+	$(BIN)/python -m tests.harness.reference
+	$(BIN)/plangate policy rules > docs/rules.md
+
 browser: .venv/development
 	@command -v chromium >/dev/null || \
 	if [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; \

@@ -37,7 +37,7 @@ class Dispatcher:
         decision = await self._services.policy.tools(caller, {name: tool.kind for name, tool in self.tools.items()})
         decision.enforce()
         writes = (tool for name, tool in self.tools.items() if name in decision.whitelist)
-        manual = "".join(
+        manual = " `tool` is one of these, and each also takes clusterId:" + "".join(
             f"\n{tool.signature.usage(without=('clusterId', 'dryRun'))}: {tool.description}" for tool in writes
         )
         return [

@@ -19,6 +19,8 @@ _IGNORED = frozenset({"confirmToken", "wait_for_previous"})
 _NARROWING = frozenset({"labelSelector", "containerName"})
 # Text that may well be a number of seconds.
 _NUMERIC_TEXT = frozenset({"time", "start", "end", "step", "timeout"})
+# After a validator, pydantic leaves bounds under its own names.
+_BOUNDS = {"ge": "minimum", "le": "maximum"}
 _UNSHOWN = frozenset({"title", "default", "maxLength", "minLength", "$defs"})
 
 
@@ -105,7 +107,7 @@ def _plain(schema: Obj, definitions: Obj) -> Obj:
     if "anyOf" in schema:
         (only,) = (choice for choice in schema["anyOf"] if choice.get("type") != "null")
         return _plain(only | rest, definitions)
-    plain = {key: value for key, value in schema.items() if key not in _UNSHOWN}
+    plain = {_BOUNDS.get(key, key): value for key, value in schema.items() if key not in _UNSHOWN}
     if schema.get("default") not in (None, False, ""):
         plain["default"] = schema["default"]
     if "items" in plain:

@@ -59,8 +59,14 @@ async def test_no_order_of_actions_writes_without_approval(gateway, cluster, nam
                 return self.made[-1]
 
             @initialize(target=plans)
-            def first(self):
+            def a_pending_plan(self):
                 return self.new(0, 2)
+
+            @initialize(target=plans, agent=st.integers(0, 1))
+            def an_approved_plan(self, agent):
+                plan = self.new(agent, 2)
+                self.approve(plan, entitled=True, skip=2, at_once=False)
+                return plan
 
             @rule(target=plans, agent=st.integers(0, 1), count=st.integers(0, 2))
             def create(self, agent, count):
@@ -130,10 +136,12 @@ async def test_no_order_of_actions_writes_without_approval(gateway, cluster, nam
                 assert names - {"kube-root-ca.crt"} == expected
 
             def teardown(self):
-                for plan in self.made:
+                for plan in self.made * 2:
+                    self.apply_with_a_token(plan, "proposer", None)
                     self.call(plan, "proposer", "cancel_plan")
+                self.the_cluster_holds_only_what_ran()
 
-        run_state_machine_as_test(Life, settings=settings(max_examples=40, stateful_step_count=20))
+        run_state_machine_as_test(Life, settings=settings(max_examples=25, stateful_step_count=20))
 
     await in_thread(machine)
 

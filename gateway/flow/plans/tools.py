@@ -97,8 +97,7 @@ async def create_plan(context: Context, description: Description, steps: list[St
 async def append_step_to_plan(
     context: Context, plan_id: PlanId, tool: str, args: StepArgs, description: Description, wait_seconds: HealthGate = 0
 ) -> Obj:
-    """Rehearse one write, add it to a CREATED plan, and return its diff. With `dryRun` in args it adds nothing.
-    Every write tool takes clusterId. `tool` is one of:"""
+    """Rehearse one write, add it to a CREATED plan, and return its diff. With `dryRun` in args it adds nothing."""
     lifecycle, call = context.lifecycle, context.call
 
     async def append(plan: Plan) -> Obj:

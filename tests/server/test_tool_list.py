@@ -1,0 +1,61 @@
+"""`tools/list` and the prompts. After a deliberate change to a tool, `make docs` writes the snapshots anew."""
+
+import json
+
+import pytest
+from mcp.shared.exceptions import MCPError
+
+from tests.harness.reference import REFERENCE, SNAPSHOTS, reference, snapshot
+
+KEYWORDS = {"type", "description", "enum", "default", "minimum", "maximum"}
+KEYWORDS |= {"items", "properties", "required", "additionalProperties"}
+
+
+@pytest.fixture(params=["force_approval", "direct"])
+async def listed(request, gateway, start_gateway):
+    if request.param == "direct":
+        gateway = await start_gateway(policy={"force_approval": False})
+    return request.param, (await (await gateway.agent()).client.list_tools()).tools
+
+
+def schemas(schema):
+    yield schema
+    for inner in (*schema.get("properties", {}).values(), *filter(None, [schema.get("items")])):
+        yield from schemas(inner)
+
+
+async def test_the_list_is_as_in_its_snapshot_and_under_20_kb(listed):
+    mode, tools = listed
+    text = snapshot(tools)
+
+    assert text == (SNAPSHOTS / f"{mode}.json").read_text(), "Run `make docs`."
+    assert len(json.dumps(json.loads(text), separators=(",", ":"), ensure_ascii=False).encode()) < 20_000
+    assert len(tools) == {"force_approval": 20 + 8, "direct": 20 + 10}[mode]
+
+
+async def test_every_client_can_take_the_schemas(listed):
+    for tool in listed[1]:
+        assert tool.description
+        assert tool.annotations.read_only_hint or tool.annotations.destructive_hint is not None
+        for schema in schemas(tool.input_schema):
+            assert schema.keys() <= KEYWORDS, tool.name
+            assert "array" not in schema["type"] or "items" in schema, tool.name
+            assert "object" not in schema["type"] or "properties" in schema, tool.name
+
+
+async def test_the_reference_in_the_docs_is_current(gateway):
+    assert await reference(gateway.services.policy) == REFERENCE.read_text(), "Run `make docs`."
+
+
+async def test_the_prompts_name_only_tools_that_exist_and_quote_their_arguments(agent):
+    prompts = (await agent.client.list_prompts()).prompts
+    assert [prompt.name for prompt in prompts] == ["troubleshoot_workload", "release_image", "maintain_node"]
+    tools = REFERENCE.read_text()
+
+    for prompt in prompts:
+        result = await agent.client.get_prompt(prompt.name, {each.name: 'a"{b}' for each in prompt.arguments})
+        text = result.messages[0].content.text
+        assert '"a\\"{b}"' in text
+        assert all(f"`{word.strip('.,')}`" in tools for word in text.split() if "_" in word)
+    with pytest.raises(MCPError, match="nodeName"):
+        await agent.client.get_prompt("maintain_node", {"clusterId": "sandbox"})
