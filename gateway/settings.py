@@ -58,6 +58,19 @@ def _base_url(value: str) -> str:
     return _http_url(value).rstrip("/") if value else value
 
 
+def _public_url(value: str) -> str:
+    if re.search(r"[@?#\s]", value):
+        raise ValueError("it goes into every link, so it can't hold credentials, a query, a fragment or a space")
+    return value
+
+
+def _not_boolean(value: Any) -> Any:
+    # YAML reads `on` and `off` as booleans, which would pass for 1 and 0.
+    if isinstance(value, bool):
+        raise ValueError("it must be a number")
+    return value
+
+
 def _trimmed(value: SecretStr) -> SecretStr:
     # A variable that is filled from a file tends to end in a newline.
     return SecretStr(value.get_secret_value().strip())
@@ -65,6 +78,7 @@ def _trimmed(value: SecretStr) -> SecretStr:
 
 HomePath = Annotated[Path, AfterValidator(Path.expanduser)]
 BaseUrl = Annotated[str, AfterValidator(_base_url)]
+Number = Annotated[int, BeforeValidator(_not_boolean)]
 Secret = Annotated[SecretStr, AfterValidator(_trimmed)]
 Names = Annotated[list[str], NoDecode, _listed(r"[,\s]+")]
 # A notification URL may hold commas of its own, so a comma only separates where a scheme follows.
@@ -98,8 +112,8 @@ class Settings(BaseSettings):
 
     state: HomePath = Field(default_factory=lambda: user_data_path("plangate"))
     host: str = Field(default="127.0.0.1", min_length=1)
-    port: int = Field(default=8765, ge=1, le=65535)
-    public_url: BaseUrl = ""
+    port: Number = Field(default=8765, ge=1, le=65535)
+    public_url: Annotated[BaseUrl, AfterValidator(_public_url)] = ""
     kubeconfig: str | None = None
     context: Names = []
     service_account_dir: HomePath = Path("/var/run/secrets/kubernetes.io/serviceaccount")
@@ -115,7 +129,7 @@ class Settings(BaseSettings):
     oidc_groups_claim: str = "groups"
     prometheus_url: BaseUrl | None = Field(default=None, repr=False)
     prometheus: dict[str, PrometheusSettings] = {}
-    rate_limit: int = Field(default=1200, ge=0)
+    rate_limit: Number = Field(default=1200, ge=0)
 
     @classmethod
     def settings_customise_sources(

@@ -8,6 +8,8 @@ from typing import Annotated, Any, NamedTuple, get_type_hints
 
 import typer
 
+from gateway.model.errors import SetupError
+
 
 class Flag(NamedTuple):
     metavar: str
@@ -49,7 +51,11 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
         def run(*, config: Path | None = None, **arguments: Any) -> None:
             from gateway.settings import load_settings
 
-            flags = {name: value for name in names if (value := arguments.pop(name, None))}
+            flags = {name: value for name in names if (value := arguments.pop(name, None)) is not None}
+            # An unset shell variable must not silently mean another store, or every context.
+            for name, value in flags.items():
+                if value == "" or (isinstance(value, list) and "" in value):
+                    raise SetupError(f"--{name.replace('_', '-')} is empty. Give it a value, or leave it out.")
             command(settings=load_settings(flags, config), **arguments)
 
         # A command need not import Settings, which is slow to import, to annotate with it.

@@ -78,8 +78,7 @@ class PlanRows:
         return key | {"payload": self._keyring.seal(part.model_dump_json().encode(), _address(table, key.values()))}
 
     def _open(self, table: Table, row: Row[Any]) -> bytes:
-        *key, payload = row
-        return self._keyring.unseal(payload, _address(table, key))
+        return self._keyring.unseal(row[-1], _address(table, row[:-1]))
 
 
 def _address(table: Table, key: Iterable[Any]) -> str:

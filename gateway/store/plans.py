@@ -1,11 +1,11 @@
-"""Plans, and the journal of their runs. Which transitions are legal is the policy's to say; here each is made atomic."""
+"""Plans, and the journal of their runs. The policy says which transitions are legal; here each is made atomic."""
 
 import asyncio
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Table, bindparam, func, or_, select
+from sqlalchemy import Connection, Select, Table, bindparam, func, or_, select
 
 from gateway.model.audit import Entry
 from gateway.model.change import Outcome, Ref, Rehearsal
@@ -212,29 +212,31 @@ class Plans:
     ) -> Page[Plan]:
         """PENDING plans first, then the newest."""
 
+        def query(way: Values, status: PlanStatus | None) -> Select[Any]:
+            # Few plans are in an open status, so then its index is the best there is.
+            first = {"status": status} if status in OPEN else {}
+            wanted = {**first, "proposer_id": proposer_id, "agent": agent, **way, "status": status, "level": level}
+            given: dict[Any, Any] = {plans.c[name]: value for name, value in wanted.items() if value or name in way}
+            return select(plans).where(*self._database.matching(given))
+
         def work(connection: Connection) -> Page[Plan]:
-            ways: list[Values] = [{"footprint": self._footprints.touching(connection, cluster)} if cluster else {}]
-            if sight and not sight.everything:
-                seen = set(self._footprints.within(connection, sight))
-                ways = [
-                    {"footprint": list(seen.intersection(ways[0].get("footprint", seen)))},
-                    {"owner": sight.owner} | ways[0],
-                ]
-            queries = []
-            for way in ways:
-                for status in statuses or [None]:
-                    # Few plans are in an open status, so its index is the best there is. Most are in the others.
-                    first = {"status": status} if status in OPEN else {}
-                    wanted = first | {"proposer_id": proposer_id or None, "agent": agent or None} | way
-                    wanted |= {"status": status, "level": level}
-                    given: dict[Any, Any] = {
-                        plans.c[name]: value for name, value in wanted.items() if value is not None
-                    }
-                    queries.append(select(plans).where(*self._database.matching(given)))
+            ways = self._ways(connection, sight, cluster)
+            queries = [query(way, status) for way in ways for status in statuses] or [query(way, None) for way in ways]
             page = page_of(connection, queries, (plans.c.position, plans.c.id), cursor, limit)
             return Page(self._rows.read_plans(connection, page.items), page.cursor)
 
         return await self._database.read(work)
+
+    def _ways(self, connection: Connection, sight: Sight | None, cluster: str) -> list[Values]:
+        """The ways in which a plan can be in sight and touch the cluster, each as the values that its columns have."""
+        touching = {"footprint": self._footprints.touching(connection, cluster)} if cluster else {}
+        if sight is None or sight.everything:
+            return [touching]
+        seen = set(self._footprints.within(connection, sight))
+        return [
+            {"footprint": list(seen.intersection(touching.get("footprint", seen)))},
+            {"owner": sight.owner, **touching},
+        ]
 
     async def _ids(self, condition: Any) -> list[str]:
         return await self._database.read(

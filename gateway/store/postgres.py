@@ -11,6 +11,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import BigInteger, Connection, Table, create_engine, event, literal_column
 from sqlalchemy.dialects import postgresql
+from sqlalchemy.engine import ExceptionContext
 
 from gateway.model.errors import SetupError
 from gateway.store.database import DEADLINE, Database, T, Unavailable, Work
@@ -39,6 +40,7 @@ class Postgres(Database):
             connect_args={**_DEFAULTS, **parameters, "prepare_threshold": None},
         )
         event.listen(engine, "connect", lambda driver, _: driver.execute(_SESSION))
+        event.listen(engine, "handle_error", _reconnect_if_read_only)
         super().__init__(
             engine, ThreadPoolExecutor(_THREADS, "store-read"), ThreadPoolExecutor(_THREADS, "store-write")
         )
@@ -64,6 +66,12 @@ class Postgres(Database):
             return Unavailable(kind)
         cause = "no connection" if type(error) is psycopg.OperationalError else kind
         return Unavailable(cause, " ".join(str(error).partition("\n")[0].split()))
+
+
+def _reconnect_if_read_only(context: ExceptionContext) -> None:
+    """After a failover, a kept connection may lead to a server that is now a standby."""
+    if isinstance(context.original_exception, psycopg.errors.ReadOnlySqlTransaction):
+        context.is_disconnect = True
 
 
 def _parameters(url: str) -> dict[str, Any]:

@@ -141,9 +141,10 @@ audit = Table(
     _required("details", Text),
     Column("asked", LargeBinary),
     Index("audit_by_time", "time", "id"),
+    Index("audit_by_event", "event", "time", "id"),
     *(
         _sparse(f"audit_by_{column}", column, "time", "id")
-        for column in ("event", "level", "agent", "person", "plan_id", "footprint", "keeper")
+        for column in ("level", "agent", "person", "plan_id", "footprint", "keeper")
     ),
     _sparse("audit_by_sequence", "sequence", unique=True),
 )

@@ -107,12 +107,13 @@ async def _keyring(database: Database, settings: Settings) -> Keyring:
                 create_key(path)
     keyring = Keyring.read(path)
 
-    def claim(connection: Connection) -> str | None:
+    def claim(connection: Connection) -> str:
         database.take_turn(connection)
-        if connection.scalar(KEY_CHECK) is None:
-            connection.execute(marks.insert().values(name="key_check", value=key_check(keyring)))
-            Chain(database, keyring).begin(connection)
-        return connection.scalar(KEY_CHECK)
+        if claimed := connection.scalar(KEY_CHECK):
+            return str(claimed)
+        connection.execute(marks.insert().values(name="key_check", value=key_check(keyring)))
+        Chain(database, keyring).begin(connection)
+        return key_check(keyring)
 
     if (check or await database.write(claim)) != key_check(keyring):
         raise SetupError(f"The secret key in {path} is not the key of this database ({database.name}). {advice}")

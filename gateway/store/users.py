@@ -78,7 +78,7 @@ class Users:
     async def external(
         self, issuer: str, subject: str, name: str, groups: Sequence[str], identity: Identity | None = None
     ) -> Principal:
-        """The person whom an issuer vouches for. Their name is fixed when first seen; their rights follow the issuer."""
+        """The person whom an issuer vouches for. Their name is fixed at first sight; their rights follow it."""
         key = token_hash(f"{len(issuer)} {issuer} {subject}")
         own_groups, identity = checked_words(groups, "group"), checked_identity(identity)
         if found := await self._database.lookup(_EXTERNAL, subject=key):

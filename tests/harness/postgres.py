@@ -40,7 +40,7 @@ class Postgres:
     @asynccontextmanager
     async def start(cls):
         # Not under pytest's folder, which no other user may enter.
-        with tempfile.TemporaryDirectory(prefix="plangate-postgres-") as folder:
+        with tempfile.TemporaryDirectory(prefix="pg-") as folder:
             postgres = cls(Path(folder))
             try:
                 await postgres._initialise()
@@ -125,5 +125,15 @@ def _copy(source, target):
         except OSError:
             shutil.copy2(file, copy)
 
-    unused = shutil.ignore_patterns("include", "man", "doc", "terminfo", "*.a")
-    return shutil.copytree(source, target, symlinks=True, ignore=unused, copy_function=link_or_copy)
+    unused = shutil.ignore_patterns("include", "man", "doc", "terminfo", "bitcode", "*LLVM*", "*.a")
+    shutil.copytree(source, target, symlinks=True, ignore=unused, copy_function=link_or_copy)
+    # The programs hold their folder's path, in a field of fixed length.
+    old = os.fsencode(source)
+    new = os.fsencode(target).rjust(len(old), b"/")
+    assert len(new) == len(old), f"{target} is too long: set TMPDIR to a shorter path"
+    for name in ("initdb", "postgres"):
+        copy = target / "bin" / name
+        copy.unlink()
+        copy.write_bytes((source / "bin" / name).read_bytes().replace(old, new))
+        copy.chmod(0o755)
+    return target

@@ -42,7 +42,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("audit_by_agent", "audit", ["agent", "time", "id"], **_only_with("agent"))
-    op.create_index("audit_by_event", "audit", ["event", "time", "id"], **_only_with("event"))
+    op.create_index("audit_by_event", "audit", ["event", "time", "id"])
     op.create_index("audit_by_footprint", "audit", ["footprint", "time", "id"], **_only_with("footprint"))
     op.create_index("audit_by_keeper", "audit", ["keeper", "time", "id"], **_only_with("keeper"))
     op.create_index("audit_by_level", "audit", ["level", "time", "id"], **_only_with("level"))

@@ -1,0 +1,214 @@
+import asyncio
+import io
+import json
+import shlex
+import stat
+import subprocess
+import sys
+import tomllib
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+import pytest
+
+from gateway.cli.main import main
+from gateway.model.audit import now
+from gateway.model.client_config import CLIENTS, snippet
+from gateway.model.decision import Level, PlanStatus
+from gateway.model.errors import Failure
+from gateway.model.principal import Identity
+from gateway.settings import Settings
+from gateway.store.store import Store
+from gateway.store.times import parse_time
+from tests.store.samples import PASSWORD, call, entries, plan, rehearsal, sql
+
+
+class Ran(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def settings(tmp_path, monkeypatch):
+    monkeypatch.setenv("PLANGATE_STATE", str(tmp_path / "state"))
+    monkeypatch.chdir(tmp_path)
+    return Settings()
+
+
+@pytest.fixture
+async def store(settings):
+    async with Store.open(settings) as opened:
+        yield opened
+
+
+@pytest.fixture
+def plangate(settings, monkeypatch, capsys):
+    def invoke():
+        with pytest.raises(SystemExit) as exited:
+            main()
+        code = exited.value.code
+        return Ran(1, capsys.readouterr().out, code) if isinstance(code, str) else Ran(code, *capsys.readouterr())
+
+    async def run(line, stdin=""):
+        monkeypatch.setattr("sys.argv", ["plangate", *shlex.split(line)])
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
+        return await asyncio.to_thread(invoke)
+
+    return run
+
+
+def test_help_imports_nothing_heavy():
+    ran = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "gateway", "--help"], capture_output=True, text=True, check=True
+    )
+
+    imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
+    assert "client-config" in ran.stdout and "typer" in imported
+    assert not imported & {"sqlalchemy", "aiohttp", "mcp", "starlette", "uvicorn", "kubernetes", "gateway.server"}
+
+
+async def test_users_and_keys_are_made_listed_and_ended(plangate, store):
+    await plangate("user add sre --group a,b --group cn=c,ou=d --password-stdin", f"\ufeff{PASSWORD}\r\n")
+    made = await plangate("key create copilot --owner sre --as '[red]sre' --as-group ops")
+
+    agent = await store.accounts.agent_for(made.out.removesuffix("\n"))
+    assert (agent.groups, agent.identity) == (("a", "b", "cn=c,ou=d"), Identity("[red]sre", ("ops",)))
+    assert await store.accounts.sessions.sign_in("sre", PASSWORD)
+    assert (await plangate("key list")).out.split()[6:11] == ["copilot", "sre", "a,b,cn=c,ou=d", "[red]sre", "ops"]
+    assert (await plangate("user list")).out.split()[4:7] == ["sre", "a,b,cn=c,ou=d", "password"]
+
+    assert (await plangate("user password sre --password-stdin", "another password\n")).code == 0
+    assert await store.accounts.sessions.sign_in("sre", "another password")
+    assert (await plangate("key revoke copilot")).code == 0
+    assert await store.accounts.agent_for(made.out.strip()) is None
+    assert (await plangate("user remove sre")).code == 0
+    assert await store.accounts.users.list() == []
+
+
+async def test_a_mistake_gets_one_message_and_no_output(plangate):
+    for line, cause in {
+        "audit verify": "There is no store in",
+        "backup file": "There is no store in",
+        "key create copilot --owner absent": "plangate user add",
+        "key create copilot --owner sre --as-group ops": "--as-group needs --as",
+        "user add sre --password-stdin": "8 to 1,024",
+        "user password sre": "--password-stdin",
+        "user list --config absent.yaml": "Can't read the config file",
+        "user list --state ''": "--state is empty",
+        "audit --since yesterday": "not a time",
+        "audit --level severe": "LOW, MEDIUM, HIGH",
+        "audit --state other verify": "Options go after",
+        "client-config emacs": "claude-code",
+        "restore absent --force": "No such file",
+        "backup file --database-url postgresql://127.0.0.1/db": "pg_dump",
+    }.items():
+        ran = await plangate(line)
+        assert (ran.code, ran.out, cause in ran.err) == (1, "", True), (line, ran.err)
+
+
+async def test_audit_filters_and_keeps_an_agents_text_as_text(plangate, store):
+    trick = "[bold]\x1b[2J\u202e\nplan=forged"
+    await store.audit.add(
+        call(name="old", time=now() - timedelta(hours=2)),
+        call(name=trick, level=Level.HIGH, plan_id="p", agent="other", success=False, error_code="POLICY_DENIED"),
+    )
+
+    for flags in ("--since 1h", "--level high", "--agent other", "--plan p"):
+        lines = (await plangate(f"audit --json {flags}")).out.splitlines()
+        assert [json.loads(line)["target"]["name"] for line in lines] == [trick]
+    old, new = (await plangate("audit --event tool_call")).out.splitlines()
+    assert old.endswith("target=prod/shop/old")
+    assert new.endswith(
+        r'POLICY_DENIED  agent=other tool=get_pod target="prod/shop/[bold]\x1b[2J\u202e\nplan=forged" plan=p'
+    )
+    assert len((await plangate("audit --csv --until 1h")).out.splitlines()) == 2
+
+
+def test_times_are_read_as_people_type_them():
+    for typed in ("2026-03-01", " 2026-03-01t00:00:00z", "2026-03-01 01:00+01:00", "2026-03-01T00:00"):
+        assert parse_time(typed) == datetime(2026, 3, 1, tzinfo=UTC)
+    assert now() - timedelta(minutes=90) <= parse_time("1h30m") <= now() - timedelta(minutes=90)
+    for typed in ("", "01/02/2026", "1M", "30", "-1h", "9999999999w"):
+        with pytest.raises(Failure, match="not a time"):
+            parse_time(typed)
+
+
+async def test_a_closed_pipe_is_quiet(store):
+    await store.audit.add(*(call(name="x" * 1000) for _ in range(300)))
+    command = f"{shlex.quote(sys.executable)} -m gateway audit --json | head -n 1"
+
+    ran = await asyncio.to_thread(subprocess.run, command, shell=True, capture_output=True, text=True)
+
+    assert (json.loads(ran.stdout)["id"], ran.stderr) == (1, "")
+
+
+async def test_verify_passes_after_a_prune_and_fails_after_tampering(plangate, store):
+    await store.audit.add(call(plan_id="p", time=datetime(2020, 1, 1, tzinfo=UTC)), call(plan_id="p"))
+
+    assert "Pruned 1 entries" in (await plangate("audit prune --before 2021-01-01")).out
+    assert "intact: 2 entries checked, 1 pruned" in (await plangate("audit verify")).out
+
+    await sql(store, "UPDATE audit SET level = 'HIGH' WHERE id = 2")
+    assert (await plangate("audit verify"))[:2] == (1, "Entry 2 was altered.\n")
+
+
+async def test_a_backup_made_while_serving_restores_elsewhere_and_no_token_works_twice(plangate, store, tmp_path):
+    await store.accounts.users.add("sre")
+    key = await store.accounts.keys.create("copilot", "sre")
+    session = await store.accounts.sessions.sign_in_by_link(await store.accounts.sessions.create_link("sre"))
+    approved = await store.plans.save(plan(PlanStatus.APPROVED), rehearsals=[rehearsal()])
+
+    backing_up = asyncio.create_task(plangate("backup copy"))
+    while not backing_up.done():
+        await store.audit.add(call(plan_id=approved.id))
+
+    assert (backing_up.result().code, stat.S_IMODE((tmp_path / "copy").stat().st_mode)) == (0, 0o600)
+    assert (await plangate("restore copy --state elsewhere")).code == 0
+    async with Store.open(Settings(state=tmp_path / "elsewhere")) as restored:
+        assert (await restored.accounts.agent_for(key)).name == "copilot"
+        assert await restored.plans.rehearsals(approved.id) == [rehearsal()]
+        assert (await restored.audit.verify()).problems == []
+        assert await restored.plans.overdue(now()) == [approved.id]
+        assert await restored.accounts.person_for(session) is None
+
+
+async def test_neither_backup_nor_restore_loses_what_is_there(plangate, settings, tmp_path):
+    async with Store.open(settings) as store:
+        await plangate("backup copy")
+        await store.audit.add(call(name="after the backup"))
+        assert "exists" in (await plangate("backup copy")).err
+        assert "store itself" in (await plangate("backup state/plangate.db --force")).err
+        assert "Stop the gateway" in (await plangate("restore copy --force")).err
+    whole = (tmp_path / "copy").read_bytes()
+    (tmp_path / "damaged").write_bytes(whole[:5000] + b"damage" + whole[5006:])
+    (tmp_path / "other.key").write_text("another key, of more than thirty-two characters")
+    assert "--force" in (await plangate("restore copy")).err
+    assert "damaged, or not" in (await plangate("restore damaged --force")).err
+    assert "another key" in (await plangate("restore copy --force --secret-key-file other.key")).err
+
+    ran = await plangate("restore copy --force")
+
+    (aside,) = settings.state.glob("replaced-*")
+    assert str(aside) in ran.err
+    async with Store.open(Settings(state=aside)) as old, Store.open(settings) as new:
+        assert [entry.name for entry in await entries(old)] == ["after the backup"]
+        assert await entries(new, agent="copilot") == []
+
+
+async def test_each_client_gets_its_own_format(plangate):
+    url, bearer = "https://gate.example.com/mcp", "Bearer pg_'\"$(key)"
+    flags = f"--public-url https://gate.example.com/ --key {shlex.quote(bearer.removeprefix('Bearer '))}"
+    text = {client: (await plangate(f"client-config {client} {flags}")).out for client in CLIENTS}
+    remote = {"url": url, "headers": {"Authorization": bearer}}
+
+    assert shlex.split(text["claude-code"])[-4:] == ["plangate", url, "--header", f"Authorization: {bearer}"]
+    assert json.loads(text["cursor"]) == {"mcpServers": {"plangate": remote}}
+    assert json.loads(text["vscode"]) == {"servers": {"plangate": {"type": "http", **remote}}}
+    assert json.loads(text["opencode"]) == {"mcp": {"plangate": {"type": "remote", "oauth": False, **remote}}}
+    assert json.loads(text["gemini"])["mcpServers"]["plangate"] == {"httpUrl": url, "headers": remote["headers"]}
+    assert tomllib.loads(text["codex"])["mcp_servers"]["plangate"] == {"url": url, "http_headers": remote["headers"]}
+    bridge = json.loads(text["mcp-remote"])["mcpServers"]["plangate"]
+    assert (bridge["args"][2], list(bridge["env"].values())) == (url, [bearer])
+    assert "--allow-http" not in bridge["args"]
+    assert "--allow-http" in snippet("mcp-remote", "http://gate:8765", "key")

@@ -1,0 +1,35 @@
+import pytest
+from argon2 import PasswordHasher, profiles
+
+from gateway.settings import Settings
+from gateway.store.store import Store
+from tests.harness.postgres import Postgres
+
+
+@pytest.fixture(scope="session")
+async def postgres():
+    async with Postgres.start() as started:
+        yield started
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+async def settings(request, postgres, tmp_path):
+    url = await postgres.fresh_database() if request.param == "postgresql" else None
+    return Settings(state=tmp_path / "state", database_url=url)
+
+
+@pytest.fixture
+async def store(settings):
+    async with Store.open(settings) as opened:
+        yield opened
+
+
+@pytest.fixture
+async def replica(settings, store):
+    async with Store.open(settings) as opened:
+        yield opened
+
+
+@pytest.fixture
+def cheap_hashes(monkeypatch):
+    monkeypatch.setattr("gateway.store.credentials._HASHER", PasswordHasher.from_parameters(profiles.CHEAPEST))

@@ -1,0 +1,101 @@
+"""A page's cost is counted in the instructions that SQLite runs, which no load on the machine can change."""
+
+from datetime import timedelta
+
+from sqlalchemy import event
+
+from gateway.model.audit import Event, now
+from gateway.model.decision import Level, PlanStatus
+from gateway.model.principal import Principal
+from gateway.model.target import Place
+from gateway.settings import Settings
+from gateway.store import schema
+from gateway.store.audit import AuditFilter
+from gateway.store.store import Store
+from tests.store.samples import AGENT, BANK, SHOP, call, plan, sight, step
+
+RARE = Place("staging", "rare")
+START = now() - timedelta(days=1)
+
+
+async def fill(store, count):
+    """Rare rows at the oldest end, and a few common ones at the newest, with `count` copies of those in between."""
+    rare = {"steps": (step(1, RARE),), "level": Level.HIGH, "proposer": Principal("agent", "r", "rare", "rare")}
+    for number in range(12):
+        time = START - timedelta(seconds=number)
+        entry = call(RARE, time=time, agent="rare", owner="rare", level=Level.HIGH, event=Event.STEP_EXECUTED)
+        await store.audit.add(entry)
+        await store.plans.save(plan(PlanStatus.FAILED, id=f"rare-{number}", created_at=time, **rare))
+    await store.audit.add(call(plan_id="rare-0", time=START))
+    for number in range(24):
+        await store.plans.save(plan(PlanStatus.APPLIED, id=f"new-{number}", expires_at=None))
+    await store.audit.add(common := call())
+
+    def copy(connection):
+        for table, key, order in ((schema.audit, common.id, "time"), (schema.plans, "'new-0'", "position")):
+            changed = {
+                "id": "n + 1000" if table is schema.audit else "'copy-' || n",
+                order: f"{order} - 1000000 - n * 1000",
+            }
+            columns = ", ".join(changed.get(column.name, column.name) for column in table.c)
+            connection.exec_driver_sql(
+                f"WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count}) "
+                f"INSERT INTO {table.name} SELECT {columns} FROM numbers, {table.name} WHERE id = {key}"
+            )
+
+    await store.database.write(copy, 600)
+
+
+def lookups(store):
+    deep, soon = f"{schema.micros(START)}.0", now() + timedelta(days=1)
+    filters = [
+        *({}, {"since": START}, {"until": START}, {"since": soon}, {"level": Level.HIGH}, {"level": Level.LOW}),
+        *({"agent": "rare"}, {"agent": "copilot"}, {"event": Event.STEP_EXECUTED}, {"plan_id": "rare-0"}),
+        *({"plan_id": "rare-0", "level": Level.LOW, "agent": "copilot"}, {"agent": "rare", "event": Event.TOOL_CALL}),
+    ]
+    sights = [sight(RARE), sight(SHOP, BANK, RARE), sight(owner="sre"), sight(owner="rare"), sight()]
+    plan_filters = [
+        *({}, {"cursor": deep}, {"level": Level.HIGH}, {"level": Level.LOW}, {"agent": "rare"}, {"proposer_id": "r"}),
+        *({"statuses": [PlanStatus.FAILED, PlanStatus.APPLIED]}, {"statuses": [PlanStatus.FAILED]}),
+        *({"statuses": [PlanStatus.PENDING], "proposer_id": AGENT.id}, {"cluster": "staging"}, {"cluster": "prod"}),
+    ]
+    for wanted in filters:
+        yield f"audit {wanted}", lambda wanted=wanted: store.audit.page(AuditFilter(**wanted), limit=10)
+    yield "audit, last page", lambda: store.audit.page(AuditFilter(until=soon), cursor=deep, limit=10)
+    for seen in sights:
+        name = f"{seen.owner} {seen.places}"
+        yield f"audit for {name}", lambda seen=seen: store.audit.page(AuditFilter(), sight=seen, limit=10)
+        yield f"plans for {name}", lambda seen=seen: store.plans.page(sight=seen, limit=10)
+    for wanted in plan_filters:
+        yield f"plans {wanted}", lambda wanted=wanted: store.plans.page(**wanted, limit=10)
+    yield "places", store.places
+    yield "open", lambda: store.plans.count_open(AGENT.id)
+    yield "overdue", lambda: store.plans.overdue(START)
+    yield "abandoned", lambda: store.plans.seize_abandoned("one")
+    yield "undos", lambda: store.plans.undos_of("rare-0")
+    yield "chained entry", lambda: store.audit.add(call(plan_id="new-0"))
+
+
+async def costs(folder, count):
+    ticks, found = [], []
+    async with Store.open(Settings(state=folder)) as store:
+        await fill(store, count)
+        event.listen(
+            store.database.engine,
+            "checkout",
+            lambda driver, *_: driver.set_progress_handler(lambda: ticks.append(1), 20),
+        )
+        for name, lookup in lookups(store):
+            ticks.clear()
+            await lookup()
+            found.append((name, len(ticks)))
+    return found
+
+
+async def test_no_page_takes_more_work_in_a_store_a_hundred_times_the_size(tmp_path):
+    small, large = await costs(tmp_path / "small", 200), await costs(tmp_path / "large", 20_000)
+
+    assert sum(cost for _, cost in small) > 0
+    # Opening a connection reads the schema, which any one lookup may have to pay for.
+    grown = [(name, was, cost) for (name, was), (_, cost) in zip(small, large, strict=True) if cost > 2 * was + 100]
+    assert grown == []
