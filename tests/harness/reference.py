@@ -47,8 +47,9 @@ async def reference(policy):
 
 
 def _arguments(schema):
+    required = schema.get("required", ())
     rows = [
-        f"| `{name}{'' if name in schema.get('required', ()) else '?'}` | {_type(field)} | {field.get('description', '')} |"
+        f"| `{name}{'' if name in required else '?'}` | {_type(field)} | {field.get('description', '')} |"
         for name, field in schema["properties"].items()
     ]
     return ["\n".join(["| Argument | Type | Note |", "| --- | --- | --- |", *rows])] if rows else []

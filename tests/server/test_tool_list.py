@@ -7,7 +7,7 @@ from mcp.shared.exceptions import MCPError
 
 from tests.harness.reference import REFERENCE, SNAPSHOTS, reference, snapshot
 
-KEYWORDS = {"type", "description", "enum", "default", "minimum", "maximum"}
+KEYWORDS = {"type", "description", "enum", "default", "minimum", "maximum", "maxItems"}
 KEYWORDS |= {"items", "properties", "required", "additionalProperties"}
 
 
