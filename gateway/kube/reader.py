@@ -27,7 +27,6 @@ T = TypeVar("T")
 
 _CHUNK = 500
 _RESTARTS = 3
-_MAX_LOG_BYTES = 32 * 2**20
 _NAMESPACE_NAME = re.compile(r"[a-z0-9-]{1,63}")
 _REVIEWS = Resource("authorization.k8s.io", "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview", False)
 
@@ -153,12 +152,12 @@ class Reader:
                 tables.mask_row(row, resource, row_masks)
         return tables.cells(table, with_namespace=with_namespace)
 
-    async def log(self, pod: Target, options: Mapping[str, str]) -> str:
+    async def log(self, pod: Target, options: Mapping[str, str]) -> bytes:
         self._keep_inside(pod.resource, pod.namespace)
         answer = await self._cluster.connection.request(
-            "GET", f"{pod.path}/log", identity=self.identity, params=options, accept="*/*", max_bytes=_MAX_LOG_BYTES
+            "GET", f"{pod.path}/log", identity=self.identity, params=options, accept="*/*"
         )
-        return answer.body.decode(errors="replace")
+        return answer.body
 
     async def review(self, attributes: Mapping[str, str]) -> Obj:
         """What the cluster's own authorization says of a request by this caller. Asking stores nothing."""

@@ -57,7 +57,8 @@ def rollout(obj: Obj) -> Rollout:
 
 
 def _wanted(spec: Obj, status: Obj) -> int:
-    return int(status.get("desiredNumberScheduled", spec.get("replicas", 1)))
+    wanted: int = status["desiredNumberScheduled"] if "desiredNumberScheduled" in status else spec.get("replicas", 1)
+    return wanted
 
 
 def _deployment(spec: Obj, status: Obj) -> str:

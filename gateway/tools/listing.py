@@ -1,16 +1,21 @@
 """A page of any kind: with kubectl's columns, or with the fields that the agent names."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
+from gateway.kube.errors import Refused
 from gateway.kube.lists import Chunk, Row, Selectors, Span
 from gateway.kube.nearest import require_namespace
 from gateway.kube.reader import Reader
+from gateway.kube.together import together
 from gateway.model.fields import FieldPath
 from gateway.model.objects import Obj
 from gateway.model.target import Resource
-from gateway.tools.paging import page, without_blank_columns
+from gateway.tools.paging import page, unless_forbidden, without_blank_columns
+
+T = TypeVar("T")
 
 _WHOLE_OBJECTS = 500
 
@@ -48,3 +53,21 @@ async def list_kind(
     if not result["rows"]:
         await require_namespace(cluster, namespace)
     return result if paths else without_blank_columns(result)
+
+
+async def gather(
+    cluster: Reader, resource: Resource, namespace: str | None, selectors: Selectors, keep: Callable[[Obj], T]
+) -> tuple[list[T], list[Refused]]:
+    """What `keep` makes of every object, and the refusals of those namespaces that the cluster's RBAC closes."""
+
+    async def collect(home: str | None) -> list[T] | Refused:
+        return await unless_forbidden(cluster.collect(resource, home, selectors, keep))
+
+    answers = await together(partial(collect, home) for home in await cluster.homes(resource, namespace))
+    refusals = [answer for answer in answers if isinstance(answer, Refused)]
+    if refusals and len(refusals) == len(answers):
+        raise refusals[0]
+    kept = [item for answer in answers if isinstance(answer, list) for item in answer]
+    if not kept:
+        await require_namespace(cluster, namespace)
+    return kept, refusals

@@ -2,12 +2,13 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, field, replace
 from functools import partial
 from http import HTTPStatus
 from itertools import accumulate
-from typing import Self
+from operator import itemgetter
+from typing import Self, TypeVar
 from zlib import crc32
 
 from gateway.kube.errors import Refused
@@ -17,6 +18,7 @@ from gateway.model.errors import Failure, invalid
 from gateway.model.objects import Obj, dig
 from gateway.tools.results import ROOM, abridge, size
 
+T = TypeVar("T")
 Source = Callable[[Span], Awaitable[Chunk[Row]]]
 """One kind in one namespace, or in all."""
 
@@ -134,12 +136,39 @@ async def page(sources: Mapping[str, Source], query: object, limit: int | None, 
     return filled.result()
 
 
+def page_of(
+    columns: Sequence[str],
+    keyed: Iterable[tuple[str, Row]],
+    query: object,
+    limit: int | None,
+    continue_: str | None,
+    *,
+    descending: bool = False,
+    refusals: Sequence[Refused] = (),
+) -> Obj:
+    """One page of rows that are sorted here, by unique keys. Rows that come or go between pages shift no others."""
+    cursor = Cursor.parse(continue_, query)
+    if cursor.token:
+        keyed = (entry for entry in keyed if (entry[0] < cursor.token if descending else entry[0] > cursor.token))
+    ordered = sorted(keyed, key=itemgetter(0), reverse=descending)
+    filled = Page(limit or DEFAULT_ROWS, columns, refusals=list(refusals))
+    taken = filled.add([row for _, row in ordered[: filled.limit]])
+    return filled.result(replace(cursor, token=ordered[taken - 1][0]) if taken < len(ordered) else None)
+
+
+async def unless_forbidden(request: Awaitable[T]) -> T | Refused:
+    try:
+        return await request
+    except Refused as refusal:
+        if refusal.status != HTTPStatus.FORBIDDEN:
+            raise
+        return refusal
+
+
 async def _fetch(source: Source, start: Cursor, wanted: int) -> Chunk[Row] | Refused:
     try:
-        return await source(Span(start.skip + wanted, start.token, start.version))
+        return await unless_forbidden(source(Span(start.skip + wanted, start.token, start.version)))
     except Refused as refusal:
-        if refusal.status == HTTPStatus.FORBIDDEN:
-            return refusal
         if refusal.status == HTTPStatus.GONE:
             raise _expired(start, dig(refusal.details, "metadata", "continue") or "") from None
         raise

@@ -1,0 +1,1 @@
+"""Why a workload is unhealthy, from what its caller may read."""

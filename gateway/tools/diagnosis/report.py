@@ -1,0 +1,63 @@
+"""A diagnosis in under 4 KB, with what matters first."""
+
+from gateway.model.objects import Obj
+from gateway.tools.events import Event
+from gateway.tools.logs import split_lines
+from gateway.tools.results import abridge, clip_quoted, size
+
+MAX_BYTES = 3950
+
+_CAUSES_BYTES = 1700
+_FACTS_BYTES = 900
+_EVENTS_BYTES = 800
+_MAX_CAUSES = 6
+_MAX_EVENTS = 4
+_LINE_BYTES = 300
+_WORKING_NOTES = ("previous", "at")
+
+
+def report(healthy: bool | None, causes: list[Obj], facts: Obj, events: list[Event], log: Obj | None) -> Obj:
+    causes = _varied([_filled({k: v for k, v in cause.items() if k not in _WORKING_NOTES}) for cause in causes])
+    result = {"healthy": healthy, "causes": abridge(causes[:_MAX_CAUSES], _CAUSES_BYTES)}
+    if len(causes) > _MAX_CAUSES:
+        result["moreCauses"] = len(causes) - _MAX_CAUSES
+    result |= abridge(_filled(facts), _FACTS_BYTES)
+    if told := _told(events, {cause.get("message") for cause in causes}):
+        result["events"] = abridge(told, _EVENTS_BYTES)
+    if log:
+        result["log"] = log | {"tail": ""}
+        result["log"]["tail"] = _last_lines(log["tail"], MAX_BYTES - size(result))
+    fitted: Obj = abridge(result, MAX_BYTES)
+    return fitted
+
+
+def _filled(entries: Obj) -> Obj:
+    return {key: value for key, value in entries.items() if value not in (None, "", {}, [])}
+
+
+def _varied(causes: list[Obj]) -> list[Obj]:
+    """One of each cause comes before a second of any, so that twenty missing keys don't hide a crash."""
+    firsts = {cause["cause"]: index for index, cause in reversed(list(enumerate(causes)))}
+    return [cause for _, cause in sorted(enumerate(causes), key=lambda entry: firsts[entry[1]["cause"]] != entry[0])]
+
+
+def _told(events: list[Event], known: set[str | None]) -> list[str]:
+    """Replicas repeat each other, so only the newest object's events are told for each reason."""
+    subjects: dict[str, str] = {}
+    lines = (
+        f"{event.reason} x{event.times}: {event.message}"
+        for event in events
+        if subjects.setdefault(event.reason, event.subject) == event.subject and event.message not in known
+    )
+    return list(dict.fromkeys(lines))[:_MAX_EVENTS]
+
+
+def _last_lines(text: str, room: int) -> str:
+    kept: list[str] = []
+    for line in reversed(split_lines(text)):
+        shown = clip_quoted(line, _LINE_BYTES)
+        shown += "…" if len(shown) < len(line) else ""
+        if (room := room - size(shown)) < 0:
+            break
+        kept.append(shown)
+    return "\n".join(reversed(kept))

@@ -1,0 +1,46 @@
+from typing import Annotated
+
+from pydantic import Field
+
+from gateway.kube.reader import Reader
+from gateway.model.errors import invalid
+from gateway.model.resources import NAMESPACES
+from gateway.tools.arguments import ApiGroup, Namespace, ResourceName
+from gateway.tools.permissions import VERBS, may_know, policy_refusal, unreachable
+from gateway.tools.registry import Result, read_tool
+
+
+@read_tool
+async def check_permission(
+    cluster: Reader,
+    api_group: ApiGroup,
+    resource: ResourceName,
+    verb: Annotated[str, Field(max_length=100)],
+    namespace: Namespace | None = None,
+) -> Result:
+    """Whether the cluster's RBAC and the gateway's policy both let you get, list, create, patch, delete... a resource,
+    or one such as pods/log."""
+    verb, (name, _, subresource) = verb.lower(), resource.lower().partition("/")
+    if verb not in VERBS:
+        raise invalid(f"{verb!r} is not a Kubernetes verb. Pass one of: {', '.join(VERBS)}.")
+    asked = {"verb": verb, "subresource": subresource}
+    home: str | None = namespace
+    if name == "*":
+        asked |= {"group": api_group, "resource": name}
+    else:
+        kind = await cluster.resource(api_group, name)
+        asked |= {"group": kind.group, "resource": kind.plural}
+        if kind.type == NAMESPACES.type and namespace:
+            asked["name"] = namespace
+        elif not kind.namespaced and kind.type != NAMESPACES.type:
+            home = ""
+
+    reasons = {"policy": policy_refusal(cluster.scope, verb, home), "gateway": unreachable(subresource)}
+    rbac = None
+    if may_know(cluster.scope, home):
+        review = await cluster.review(asked | {"namespace": home or ""})
+        if not (rbac := review["allowed"]):
+            reasons["rbac"] = review.get("reason") or "No role in the cluster grants it."
+    refused = {who: reason for who, reason in reasons.items() if reason}
+    result = {"allowed": not refused, "rbac": rbac, "policy": not reasons["policy"], "refusedBy": list(refused)}
+    return result | {"reason": " ".join(refused.values())} if refused else result

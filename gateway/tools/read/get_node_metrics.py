@@ -1,0 +1,23 @@
+from gateway.kube.lists import Selectors
+from gateway.kube.reader import Reader
+from gateway.model.resources import NODES
+from gateway.tools.arguments import Continue, FieldSelector, LabelSelector, Limit, Name
+from gateway.tools.paging import page_of
+from gateway.tools.registry import Result, read_tool
+from gateway.tools.usage import totals, usage
+
+
+@read_tool
+async def get_node_metrics(
+    cluster: Reader,
+    name: Name | None = None,
+    label_selector: LabelSelector | None = None,
+    field_selector: FieldSelector | None = None,
+    limit: Limit | None = None,
+    continue_: Continue | None = None,
+) -> Result:
+    """CPU and memory that nodes use now."""
+    selectors = Selectors(label_selector, field_selector)
+    nodes, _ = await usage(cluster, NODES, None, name, selectors)
+    rows = ((node.name, [node.name, *totals(*node.parts.values())]) for node in nodes)
+    return page_of(("name", "cpuCores", "memoryMiB"), rows, (cluster.id, name, selectors), limit, continue_)

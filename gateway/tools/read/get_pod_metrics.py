@@ -1,0 +1,42 @@
+from typing import Annotated, Literal
+
+from gateway.kube.lists import Row, Selectors
+from gateway.kube.reader import Reader
+from gateway.model.resources import PODS
+from gateway.tools.arguments import Continue, FieldSelector, LabelSelector, Limit, Name, Namespace, any_case
+from gateway.tools.paging import page_of
+from gateway.tools.registry import Result, read_tool
+from gateway.tools.usage import Usage, totals, usage
+
+_COLUMNS = ("namespace", "name", "cpuCores", "memoryMiB")
+
+
+@read_tool
+async def get_pod_metrics(
+    cluster: Reader,
+    namespace: Namespace | None = None,
+    name: Name | None = None,
+    sort_by: Annotated[Literal["cpu", "memory"], any_case("cpu", "memory")] | None = None,
+    label_selector: LabelSelector | None = None,
+    field_selector: FieldSelector | None = None,
+    limit: Limit | None = None,
+    continue_: Continue | None = None,
+) -> Result:
+    """CPU and memory that pods use now; with `name`, by container too."""
+    selectors = Selectors(label_selector, field_selector)
+    pods, refusals = await usage(cluster, PODS, namespace, name, selectors)
+    first = 1 if namespace else 0
+
+    def keyed(pod: Usage) -> tuple[str, Row]:
+        cpu, memory = totals(*pod.parts.values())
+        rank = f"{cpu if sort_by == 'cpu' else memory:024.9f} " if sort_by else ""
+        return f"{rank}{pod.namespace} {pod.name}", [pod.namespace, pod.name, cpu, memory][first:]
+
+    query = cluster.id, namespace, name, sort_by, selectors
+    result = page_of(
+        _COLUMNS[first:], map(keyed, pods), query, limit, continue_, descending=bool(sort_by), refusals=refusals
+    )
+    if name and len(pods) == 1:
+        parts = pods[0].parts.items()
+        result["containers"] = {key: dict(zip(_COLUMNS[2:], totals(part), strict=True)) for key, part in parts}
+    return result

@@ -1,0 +1,62 @@
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from gateway.kube.lists import Row, Selectors
+from gateway.kube.reader import Reader
+from gateway.model.objects import Obj, dig
+from gateway.model.resources import ENDPOINT_SLICES
+from gateway.tools.arguments import Continue, FieldSelector, LabelSelector, Limit, Namespace
+from gateway.tools.listing import gather
+from gateway.tools.paging import page_of
+from gateway.tools.registry import Result, read_tool
+
+_SERVICE = "kubernetes.io/service-name"
+_COLUMNS = ("Namespace", "Service", "Ports", "Ready", "Not Ready")
+
+
+@read_tool
+async def list_endpoints(
+    cluster: Reader,
+    namespace: Namespace | None = None,
+    label_selector: LabelSelector | None = None,
+    field_selector: FieldSelector | None = None,
+    limit: Limit | None = None,
+    continue_: Continue | None = None,
+) -> Result:
+    """Each Service's ready and unready addresses."""
+    selectors = _for_slices(label_selector, field_selector)
+    slices, refusals = await gather(cluster, ENDPOINT_SLICES, namespace, selectors, _row)
+    services: dict[tuple[str, str], list[Row]] = defaultdict(list)
+    for home, service, *lists in slices:
+        services[home, service].append(lists)
+    first = 1 if namespace else 0
+    rows = ((" ".join(key), [*key, *_merged(parts)][first:]) for key, parts in services.items())
+    return page_of(_COLUMNS[first:], rows, (cluster.id, namespace, selectors), limit, continue_, refusals=refusals)
+
+
+def _for_slices(label_selector: str | None, field_selector: str | None) -> Selectors:
+    """An EndpointSlice has its Service's labels, but a name of its own."""
+    labels, fields = [_SERVICE, label_selector], []
+    for term in (field_selector or "").split(","):
+        if named := re.fullmatch(r"\s*metadata\.name\s*([!=].*)", term):
+            labels.append(_SERVICE + named[1])
+        else:
+            fields.append(term)
+    return Selectors(",".join(filter(None, labels)), ",".join(fields))
+
+
+def _row(obj: Obj) -> Row:
+    ready, unready = [], []
+    for endpoint in obj.get("endpoints") or ():
+        address, pod = endpoint["addresses"][0], dig(endpoint, "targetRef", "name")
+        if dig(endpoint, "conditions", "ready") is False:
+            unready.append(f"{address} ({pod})" if pod else address)
+        else:
+            ready.append(address)
+    ports = [f"{port.get('port', '*')}/{port.get('protocol', 'TCP')}" for port in obj.get("ports") or ()]
+    return [obj["metadata"]["namespace"], obj["metadata"]["labels"][_SERVICE], ports, ready, unready]
+
+
+def _merged(parts: list[Row]) -> Iterator[list[str]]:
+    return (sorted({entry for entries in column for entry in entries}) for column in zip(*parts, strict=True))

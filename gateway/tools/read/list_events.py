@@ -1,0 +1,39 @@
+from typing import Annotated, Literal
+
+from gateway.kube.lists import Selectors
+from gateway.kube.reader import Reader
+from gateway.model.resources import EVENTS
+from gateway.tools.arguments import Continue, FieldSelector, LabelSelector, Limit, Name, Namespace, any_case
+from gateway.tools.events import Event
+from gateway.tools.listing import gather
+from gateway.tools.paging import page_of
+from gateway.tools.registry import Result, read_tool
+
+_DEFAULT_ROWS = 50
+_COLUMNS = ("Namespace", "Last Seen", "Type", "Reason", "Object", "Count", "Message")
+
+
+@read_tool
+async def list_events(
+    cluster: Reader,
+    namespace: Namespace | None = None,
+    name: Name | None = None,
+    type_: Annotated[Literal["Normal", "Warning"], any_case("Normal", "Warning")] | None = None,
+    label_selector: LabelSelector | None = None,
+    field_selector: FieldSelector | None = None,
+    limit: Limit | None = None,
+    continue_: Continue | None = None,
+) -> Result:
+    """The newest 50 events. `name`: only those about that object."""
+    selectors = Selectors(label_selector, field_selector).with_fields({"involvedObject.name": name, "type": type_})
+    events, refusals = await gather(cluster, EVENTS, namespace, selectors, Event.of)
+    first = 1 if namespace else 0
+    rows = (
+        (
+            event.key,
+            [event.namespace, event.time, event.type, event.reason, event.subject, event.times, event.message][first:],
+        )
+        for event in events
+    )
+    query = cluster.id, namespace, selectors
+    return page_of(_COLUMNS[first:], rows, query, limit or _DEFAULT_ROWS, continue_, descending=True, refusals=refusals)

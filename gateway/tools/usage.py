@@ -1,0 +1,69 @@
+"""What nodes and pods use now, from metrics.k8s.io."""
+
+from fractions import Fraction
+from http import HTTPStatus
+from typing import NamedTuple, Self
+
+from gateway.kube.errors import Refused, UnknownKind
+from gateway.kube.lists import Selectors
+from gateway.kube.reader import Reader
+from gateway.model.errors import Code, Failure
+from gateway.model.objects import Obj
+from gateway.model.quantity import quantity
+from gateway.model.resources import NODES, PODS
+from gateway.model.target import Resource
+from gateway.tools.listing import gather
+
+_GROUP = "metrics.k8s.io"
+_METRICS = {
+    NODES: Resource(_GROUP, "v1beta1", "nodes", "NodeMetrics", False),
+    PODS: Resource(_GROUP, "v1beta1", "pods", "PodMetrics", True),
+}
+_ABSENT = (HTTPStatus.NOT_FOUND, HTTPStatus.SERVICE_UNAVAILABLE)
+
+
+class Usage(NamedTuple):
+    namespace: str
+    name: str
+    parts: dict[str, Obj]
+    """The quantities of each container, or of the node."""
+
+    @classmethod
+    def of(cls, obj: Obj) -> Self:
+        parts = {part.get("name", ""): part.get("usage") or {} for part in obj.get("containers", [obj]) or ()}
+        return cls(obj["metadata"].get("namespace", ""), obj["metadata"]["name"], parts)
+
+
+def totals(*parts: Obj) -> tuple[float, float]:
+    """Cores and MiB, rounded only once they are summed."""
+    cpu, memory = (sum((quantity(part.get(key, "0")) for part in parts), Fraction()) for key in ("cpu", "memory"))
+    return float(cpu), float(memory / 2**20)
+
+
+async def usage(
+    cluster: Reader, of: Resource, namespace: str | None, name: str | None, selectors: Selectors
+) -> tuple[list[Usage], list[Refused]]:
+    metrics = _METRICS[of]
+    target = cluster.target(of, namespace, name) if name and (namespace or not of.namespaced) else None
+    try:
+        if target and selectors == Selectors():
+            if sample := await cluster.find(cluster.target(metrics, namespace, target.name)):
+                return [Usage.of(sample)], []
+            await cluster.resource(_GROUP, metrics.plural)
+        else:
+            named = selectors.with_fields({"metadata.name": name})
+            found, refusals = await gather(cluster, metrics, namespace, named, Usage.of)
+            if found or not name or selectors != Selectors():
+                return found, refusals
+    except (Refused, UnknownKind) as failure:
+        if isinstance(failure, Refused) and failure.status not in _ABSENT:
+            raise
+        raise Failure(
+            Code.METRICS_UNAVAILABLE,
+            f"{_GROUP} is unavailable on {cluster.id!r}: metrics-server is not installed, or does not answer. "
+            "If the cluster has Prometheus, use prometheus_query.",
+        ) from None
+    if target is None:
+        raise Failure(Code.NOT_FOUND, f"No running pod is named {name!r}. Pass `namespace` to get the nearest names.")
+    await cluster.get(target)
+    raise Failure(Code.NOT_FOUND, f"{target} has no metrics: it is not running, or started less than a minute ago.")
