@@ -127,6 +127,9 @@ class Settings(BaseSettings):
     oidc_client_id: str | None = None
     oidc_client_secret: Secret | None = None
     oidc_groups_claim: str = "groups"
+    oidc_scopes: str = "openid profile email"
+    oidc_impersonation_prefix: str | None = None
+    oidc_impersonation_claim: str = "sub"
     prometheus_url: BaseUrl | None = Field(default=None, repr=False)
     prometheus: dict[str, PrometheusSettings] = {}
     rate_limit: Number = Field(default=1200, ge=0)
