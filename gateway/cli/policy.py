@@ -3,6 +3,7 @@
 import signal
 import sys
 from collections.abc import AsyncIterable, Coroutine
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -82,7 +83,7 @@ def explain(
     """Show which rule decided an audit entry, at which file and line, on what input."""
     from gateway.policy.bench.explain import explain
 
-    entry = on_store(settings, lambda store: store.audit.get(audit_id))
+    entry = on_store(settings, lambda store: _with_decisions(store, audit_id))
     if entry is None:
         raise SetupError(f"There is no audit entry {audit_id}. `plangate audit` lists them; check --state too.")
     if not entry.asked:
@@ -156,6 +157,19 @@ def _run(work: Coroutine[Any, Any, T]) -> T:
     import asyncio
 
     return asyncio.run(work)
+
+
+async def _with_decisions(store: "Store", audit_id: int) -> "Entry | None":
+    """A call that makes several entries keeps each decision once, so an entry with none takes the one before it."""
+    from gateway.store.audit import AuditFilter
+
+    entry = await store.audit.get(audit_id)
+    if entry and entry.request_id and not entry.asked:
+        moments = AuditFilter(entry.time - timedelta(minutes=1), entry.time + timedelta(seconds=1), agent=entry.agent)
+        async for other in store.audit.stream(moments, with_asked=True):
+            if other.request_id == entry.request_id and other.id < entry.id and other.asked:
+                entry.asked = other.asked
+    return entry
 
 
 def _heading(entry: "Entry") -> str:

@@ -17,7 +17,7 @@ from pydantic import ValidationError as ShapeError
 from gateway.model.decision import Level
 from gateway.model.errors import Failure
 from gateway.model.masks import Masks
-from gateway.model.objects import Obj
+from gateway.model.objects import Obj, dig
 from gateway.model.yaml_reader import read_documents
 from gateway.policy.shipped import OPA
 from gateway.policy.source import SETTINGS, Broken, Source
@@ -131,6 +131,10 @@ def _refuse_repeats(node: yaml.Node | None, name: str) -> None:
 @cache
 def _validator() -> Draft202012Validator:
     return Draft202012Validator(json.loads((OPA / "settings.schema.json").read_bytes()))
+
+
+def setting_names() -> list[str]:
+    return list(dig(_validator().schema, "properties"))
 
 
 def _misfits(settings: Obj) -> Iterator[Problem]:

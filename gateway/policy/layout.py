@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator
 
+from gateway.policy.data import setting_names, unknown
 from gateway.policy.source import Source
 
 HEADS = ("warn", "raise", "deny")
 
+_SCHEMA_FILE = "rules/rules.rego"
 _PACKAGE = re.compile(r"^[ \t]*package[ \t]+([^\s#]+)", re.MULTILINE)
 _TOKEN = re.compile(r'#[^\n]*|"(?:[^"\\\n]|\\.)*"|`[^`]*`')
 _HEAD = re.compile(r"^(?:default[ \t]+)?(?!(?:package|import|else)\b)([A-Za-z_]\w*)([ \t]+contains\b)?", re.MULTILINE)
@@ -29,6 +31,8 @@ def heads_of(source: Source) -> dict[str, set[str]]:
 def layout_problems(source: Source) -> Iterator[str]:
     """Call it on modules that parse."""
     rules: dict[str, dict[str, str]] = {}
+    if _SCHEMA_FILE not in source.files:
+        yield f"{_SCHEMA_FILE}: it is missing, so no rule's input is checked. Copy it from `plangate policy init`."
     for name, text in source.modules().items():
         code, package = _code(text), package_of(text)
         at = f"{name}:{_line(code, code.index('package'))}"
@@ -36,13 +40,13 @@ def layout_problems(source: Source) -> Iterator[str]:
             yield f"{at}: the package `system` is OPA's own. Choose another name."
         elif re.fullmatch(r"rules\.\w+", package):
             rules.setdefault(package, {})[name] = code
-        elif name != "rules/rules.rego" and (name.startswith("rules/") or re.match(r"rules\b", package)):
+        elif name != _SCHEMA_FILE and (name.startswith("rules/") or re.match(r"rules\b", package)):
             yield f"{at}: a rule's package is `rules.NAME`, so nothing asks `{package}`. Shared code goes in lib/."
     for modules in rules.values():
-        yield from _head_problems(modules)
+        yield from _rule_problems(modules)
 
 
-def _head_problems(modules: dict[str, str]) -> Iterator[str]:
+def _rule_problems(modules: dict[str, str]) -> Iterator[str]:
     heads = [(name, head) for name, code in modules.items() for head in _HEAD.finditer(code)]
     bodies = "\n".join(_HEAD.sub("", code) for code in modules.values())
     for name, head in heads:
@@ -54,6 +58,9 @@ def _head_problems(modules: dict[str, str]) -> Iterator[str]:
     if not heads:
         yield f"{min(modules)}:1: this rule has none of {', '.join(HEADS)} at the start of a line."
     for name, code in modules.items():
+        for read in re.finditer(r"\bdata\.config\.(\w+)", code):
+            if read[1] not in setting_names():
+                yield f"{name}:{_line(code, read.start())}: {unknown('setting', read[1], setting_names())}"
         if (position := code.find("time.now_ns")) >= 0:
             yield f"{name}:{_line(code, position)}: use `input.now`, so that the decision can be replayed."
 

@@ -131,7 +131,7 @@ async def test_a_bad_manifest_is_named(folder, tmp_path, content, message):
 
 
 async def test_explain_points_at_the_rule_that_decided(policy, folder):
-    [gate] = await deciding_lines(folder, await write(policy))
+    gate, *_ = await deciding_lines(folder, await write(policy))
     assert '"APPROVAL_REQUIRED"' in gate
     stop = await judge(policy, rehearsal(deployment(), deployment(replicas=0)))
     assert any(line.startswith("raise contains") for line in await deciding_lines(folder, stop))

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 import aiohttp
@@ -25,6 +26,13 @@ async def refusal(question):
         await question
     assert caught.value.code is Code.POLICY_UNAVAILABLE
     return caught.value.message
+
+
+def halt(pid, signal_number):
+    """Returns once every thread has stopped: until then, one may still answer."""
+    os.kill(pid, signal_number)
+    with suppress(ChildProcessError):
+        os.waitid(os.P_PID, pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
 
 @pytest.fixture
@@ -104,7 +112,7 @@ async def test_a_question_is_asked_once_with_strict_errors(impostor):
 async def test_a_dead_opa_refuses_and_is_restarted(settings):
     async with Policy.start(settings) as policy:
         pid = policy.pid
-        os.kill(pid, signal.SIGKILL)
+        halt(pid, signal.SIGKILL)
         await refusal(read(policy))
         assert await answering_again(policy) == policy.revision
         assert (await write(policy)).code is Code.APPROVAL_REQUIRED
@@ -115,7 +123,7 @@ async def test_a_hung_opa_refuses_and_is_restarted(settings, monkeypatch):
     monkeypatch.setattr(client, "TIMEOUT", 2.0)
     async with Policy.start(settings) as policy:
         pid = policy.pid
-        os.kill(pid, signal.SIGSTOP)
+        halt(pid, signal.SIGSTOP)
         await refusal(read(policy))
         assert await answering_again(policy) == policy.revision
         assert not psutil.pid_exists(pid)

@@ -98,6 +98,7 @@ async def test_the_examples_in_the_shipped_settings_are_sound(folder):
         ('deny contains "No" if input.chnages', ":3: undefined ref: input.chnages"),
         ('deny contains "No" if input.changes[_].target.knd', ":3: undefined ref: input.changes[_].target.knd"),
         ('deny contains "No" if {', "unexpected eof"),
+        ('deny contains "No" if data.config.max_replica', ":3: there is no setting `max_replica`"),
         ('deny contains "No" if time.now_ns() > 0', ":3: use `input.now`"),
         ('deny contains "No" if opa.runtime().env', ":3: undefined function opa.runtime"),
         ("", ":1: this rule has none of warn, raise, deny"),
@@ -119,6 +120,11 @@ async def test_a_rule_in_a_package_that_nothing_asks_is_named(folder, package):
 async def test_a_policy_that_lacks_a_decision_is_refused(folder):
     shutil.rmtree(folder / "main/sight")
     assert "data.main.sight.decision gives no answer" in await problem(folder)
+
+
+async def test_a_policy_that_would_check_no_rules_input_is_refused(folder):
+    (folder / "rules/rules.rego").unlink()
+    assert (await problem(folder)).startswith("rules/rules.rego: it is missing")
 
 
 async def test_a_mask_that_does_not_compile_is_named(folder):

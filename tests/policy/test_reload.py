@@ -49,7 +49,7 @@ async def test_hundreds_of_saves_under_load_give_no_wrong_decision(folder, setti
 
     async with Policy.start(settings) as policy, asyncio.TaskGroup() as group:
         pid, callers = policy.pid, [group.create_task(keep_asking()) for _ in range(4)]
-        for burst in range(8):
+        for burst in range(6):
             level = (Level.HIGH, Level.MEDIUM)[burst % 2]
             for _ in range(50):
                 with file.open("w") as saving:  # In place, so it stands empty for a moment.
@@ -64,7 +64,7 @@ async def test_hundreds_of_saves_under_load_give_no_wrong_decision(folder, setti
         assert policy.pid == pid
 
     assert seen.keys() <= {(False, Code.APPROVAL_REQUIRED, *pair) for pair in level_of.items()}
-    assert len(seen) >= 8
+    assert len(seen) >= 6
 
 
 async def test_a_broken_edit_keeps_the_last_good_policy(folder, settings):

@@ -73,7 +73,7 @@ fault := ["INVALID_ARGUMENT", "Include at least one step, or reject the plan."] 
 	count(included) == 0
 } else := ["POLICY_DENIED", not_approver] if {
 	not is_approver
-} else := ["POLICY_DENIED", "You own the agent that proposed this plan, so someone else must approve it."] if {
+} else := ["POLICY_DENIED", "This plan is yours or your agent's, so someone else must approve it."] if {
 	not _counts
 } else := ["PLAN_STATE", "You have approved this plan already. It waits for someone else."] if {
 	has_approved

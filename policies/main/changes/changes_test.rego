@@ -43,6 +43,8 @@ test_an_exception_leaves_a_warning_with_its_reason if {
 	[found.effect, found.message] == ["warn", "Message. (Excepted until 2030-01-02: Why)"]
 }
 
+test_an_exception_silences_a_warning if _decide(_step, _except({}), _rule("warn")).verdicts[0].findings == set()
+
 test_an_exception_holds_only_in_its_scope_and_time[field] if {
 	some field, value in {
 		"until": "2030-01-01", "rule": "other", "clusters": ["dev"], "namespaces": ["vault"],

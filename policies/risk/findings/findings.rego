@@ -9,6 +9,7 @@ import data.risk.waivers
 by_change[change.index] contains _softened(finding, change.target) if {
 	some [rule, effect, found] in _found
 	some change in _changes(found)
+	not _silenced(rule, effect, change.target)
 	finding := object.union(_text(rule, found), {"rule": rule, "effect": effect})
 }
 
@@ -42,6 +43,9 @@ _complete(found) if {
 	found.message
 	found.remedy
 }
+
+# An excepted warning has nothing milder to become.
+_silenced(rule, "warn", target) if count(waivers.exceptions(rule, target, input)) > 0
 
 _softened(finding, target) := object.union(finding, {"effect": "warn", "message": message}) if {
 	message := sprintf("%s (%s)", [finding.message, waivers.note(finding.rule, target, input)])

@@ -14,13 +14,14 @@ firm := {"own_installation"}
 #   Why a rule is softened for a target; undefined if it is not. `context` has `now`, `tool` and `caller`.
 note(rule, target, context) := _note(rule, target, context) if not rule in firm
 
-_note(rule, target, context) := min(notes) if {
-	notes := {sprintf("Excepted until %s: %s", [substring(exception.until, 0, 10), exception.reason]) |
-		some exception in data.config.exceptions
-		exception.rule == rule
-		_covers(exception, target, context)
-	}
-	count(notes) > 0
+exceptions(rule, target, context) := {exception |
+	some exception in data.config.exceptions
+	exception.rule == rule
+	_covers(exception, target, context)
+}
+
+_note(rule, target, context) := sprintf("Excepted until %s: %s", [exception.until, exception.reason]) if {
+	exception := min(exceptions(rule, target, context))
 } else := "This rule is being tried in warn-only mode." if {
 	rule in data.config.warn_only
 }
