@@ -38,13 +38,13 @@ class Writer:
     def __init__(self, cluster: Cluster, identity: Identity | None) -> None:
         self._connection, self._identity = cluster.connection, identity
 
-    async def rehearse(self, change: Change, live: Obj | None, *, on: Obj | None = None, force: bool = True) -> Reply:
+    async def rehearse(self, change: Change, live: Obj | None, *, on: Obj | None = None) -> Reply:
         """With `on`, a patch is rehearsed on that state of the object, which an earlier change will leave."""
-        request = _request(change, live, on, force=force, dry_run=True)
+        request = _request(change, live, on, dry_run=True)
         return await self._send(change, request._replace(params=request.params | {"dryRun": "All"}))
 
     async def write(self, change: Change, live: Obj | None) -> Reply:
-        return await self._send(change, _request(change, live, None, force=True, dry_run=False))
+        return await self._send(change, _request(change, live, None, dry_run=False))
 
     async def _send(self, change: Change, request: _Request) -> Reply:
         response = await self._connection.request(
@@ -59,7 +59,7 @@ class Writer:
         return Reply(None if change.method in REMOVALS else response.json(), response.warnings)
 
 
-def _request(change: Change, live: Obj | None, on: Obj | None, *, force: bool, dry_run: bool) -> _Request:
+def _request(change: Change, live: Obj | None, on: Obj | None, *, dry_run: bool) -> _Request:
     path = change.target.path
     params = {"fieldManager": FIELD_MANAGER, "fieldValidation": "Strict"}
     # Without the UID, an apply would recreate an object that has been deleted.
@@ -67,7 +67,7 @@ def _request(change: Change, live: Obj | None, on: Obj | None, *, force: bool, d
     if change.method is Method.APPLY:
         text = orjson.dumps(_pinned(change.body, pins)).decode()
         body = _NOT_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode()
-        return _Request("PATCH", path, "application/apply-patch+yaml", body, params | {"force": str(force).lower()})
+        return _Request("PATCH", path, "application/apply-patch+yaml", body, params | {"force": "true"})
     if live is None:
         raise ValueError(f"only an apply can be sent for {change.target}, which is absent")
     if change.method in REMOVALS:

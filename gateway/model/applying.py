@@ -1,19 +1,17 @@
 """A manifest's objects as they are sent: in the order that they need, and without what only the server sets."""
 
-from gateway.model.objects import Obj, tidy
+from gateway.model.diff import content
+from gateway.model.objects import Obj
 from gateway.model.target import Target
-
-# A copy of a live object carries these, and a stale resourceVersion would be refused.
-_SERVER_SET = ("resourceVersion", "uid", "creationTimestamp", "generation", "selfLink", "deletionTimestamp")
 
 _FIRST = (
     ("Namespace", "CustomResourceDefinition"),
-    ("PriorityClass", "RuntimeClass", "StorageClass", "IngressClass", "LimitRange", "ResourceQuota"),
+    ("PriorityClass", "RuntimeClass", "StorageClass", "IngressClass", "LimitRange"),
     ("ServiceAccount", "ClusterRole", "Role"),
     ("ClusterRoleBinding", "RoleBinding", "ConfigMap", "Secret", "PersistentVolume", "PersistentVolumeClaim"),
 )
-# Until what serves them is there, these would refuse everything else.
-_LAST = ("APIService", "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+# These would refuse everything else until what serves them is there, or a new quota until its use has been counted.
+_LAST = ("APIService", "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "ResourceQuota")
 _RANKS = {kind: rank - len(_FIRST) for rank, kinds in enumerate(_FIRST) for kind in kinds} | dict.fromkeys(_LAST, 1)
 
 
@@ -23,7 +21,10 @@ def in_order(objects: list[Obj]) -> list[Obj]:
 
 
 def as_sent(obj: Obj, target: Target) -> Obj:
-    metadata = {key: value for key, value in obj["metadata"].items() if key not in (*_SERVER_SET, "namespace")}
+    """A copy of a live object applies too: its stale `resourceVersion` and `uid` would be refused."""
+    sent = content(obj)
+    for field in ("uid", "creationTimestamp", "selfLink", "namespace"):
+        sent["metadata"].pop(field, None)
     if target.namespace:
-        metadata["namespace"] = target.namespace
-    return tidy({key: value for key, value in obj.items() if key != "status"} | {"metadata": metadata})
+        sent["metadata"]["namespace"] = target.namespace
+    return sent

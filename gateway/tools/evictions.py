@@ -13,9 +13,13 @@ Force = Annotated[bool, Field(description="Ignore PodDisruptionBudgets")]
 GracePeriod = Annotated[Whole, Field(ge=0, le=86_400)]
 
 
+def finished(pod: Obj) -> bool:
+    return dig(pod, "status", "phase") in ("Succeeded", "Failed")
+
+
 def eviction(target: Target, pod: Obj, *, force: bool, grace_period_seconds: int | None) -> Change:
     warnings = []
-    if not controller_of(pod):
+    if not controller_of(pod) and not finished(pod):
         warnings.append("No controller manages this pod, so nothing will replace it.")
     if scratch := [volume["name"] for volume in dig(pod, "spec", "volumes") or () if "emptyDir" in volume]:
         warnings.append(f"The data in its emptyDir volumes will be lost: {', '.join(scratch)}.")

@@ -7,6 +7,7 @@ from gateway.kube.errors import UnknownKind
 from gateway.kube.reader import Reader
 from gateway.model.change import Rehearsal
 from gateway.model.decision import Scope
+from gateway.model.masks import Masks
 from gateway.model.objects import CHANGE_CAUSE, Obj, dig
 from gateway.model.patches import put
 from gateway.model.plan import MAX_CHANGES
@@ -17,11 +18,19 @@ from gateway.model.target import Key, Resource, Target
 
 class Preview(Reader):
     def __init__(
-        self, cluster: Cluster, identity: Identity | None, scope: Scope, plan_id: str, planned: Mapping[Key, Rehearsal]
+        self,
+        cluster: Cluster,
+        identity: Identity | None,
+        scope: Scope,
+        masks: Masks,
+        plan_id: str,
+        planned: Mapping[Key, Rehearsal],
     ) -> None:
         """`planned` is the plan's last change to each object."""
         super().__init__(cluster, identity, scope.propose, scope, None)
         self.plan_id, self.planned = plan_id, planned
+        self.masks = masks
+        """Not applied. What a tool says or chooses must not depend on whether a masked value is what a step sent."""
         self.seen: dict[Key, Obj | None] = {}
         """What the tool has read, which the rehearsal need not read again."""
         self._definitions: list[Obj] = []
@@ -39,6 +48,10 @@ class Preview(Reader):
     async def find(self, target: Target) -> Obj | None:
         if target.key in self.planned:
             return self.planned[target.key].effect.after
+        return await self.live(target)
+
+    async def live(self, target: Target) -> Obj | None:
+        """The object as it is now, whatever the plan does to it."""
         self.seen[target.key] = found = await super().find(target)
         return found
 
@@ -96,6 +109,7 @@ class Preview(Reader):
                 short = names.get("shortNames")
                 aliases = {plural, kind, names.get("singular"), *(map(str, short) if isinstance(short, list) else ())}
                 namespaced = dig(definition, "spec", "scope") == "Namespaced"
-                for version in versions:
+                served = (version for version in versions if dig(version, "served"))
+                for version in sorted(served, key=lambda version: not version.get("storage")):
                     resource = Resource(group, str(dig(version, "name")), plural, kind, namespaced)
                     yield resource, {str(alias).lower() for alias in aliases}

@@ -1,7 +1,8 @@
 """What the tools that change a workload's pod template have in common."""
 
 from gateway.model.errors import invalid
-from gateway.model.objects import Obj, dig
+from gateway.model.objects import CHANGE_CAUSE, LAST_APPLIED, Obj, dig
+from gateway.model.patches import pointer, put
 from gateway.model.target import Target
 
 
@@ -19,3 +20,19 @@ def held_back(workload: Obj) -> list[str]:
     if partition := dig(workload, "spec", "updateStrategy", "rollingUpdate", "partition"):
         return [f"Its rollout is partitioned, so the pods below ordinal {partition} stay as they are."]
     return []
+
+
+def restored_annotations(deployment: Obj, replica_set: Obj) -> list[Obj]:
+    """A Deployment's own annotations are part of its revision, but for the controller's and kubectl's."""
+    now, then = (
+        {
+            key: value
+            for key, value in (dig(obj, "metadata", "annotations") or {}).items()
+            if key not in (LAST_APPLIED, CHANGE_CAUSE) and not key.startswith("deployment.kubernetes.io/")
+        }
+        for obj in (deployment, replica_set)
+    )
+    removals = [{"op": "remove", "path": pointer("metadata", "annotations", key)} for key in now if key not in then]
+    return removals + [
+        put("metadata", "annotations", key, value=then[key]) for key in then if then[key] != now.get(key)
+    ]

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from gateway.flow.changes.reversibility import irreversible
 from gateway.flow.changes.survey import Found, Survey
@@ -17,15 +17,18 @@ from gateway.model.target import Resource, Target
 _EXAMPLES = 20
 
 
-async def with_facts(survey: Survey, rehearsals: Sequence[Rehearsal]) -> list[Rehearsal]:
-    """The changes of one step, each with its blast radius."""
+async def with_facts(
+    survey: Survey, rehearsals: Sequence[Rehearsal], planned: Iterable[Rehearsal] = ()
+) -> list[Rehearsal]:
+    """The changes of one step, each with its blast radius. `planned` is the last earlier change to each object."""
     touched = [each for each in rehearsals if each.effect.before is not None]
-    found = await asyncio.gather(*(_facts(survey, each) for each in touched))
+    scalers = [each for each in planned if each.target.resource.type == kinds.AUTOSCALERS.type]
+    found = await asyncio.gather(*(_facts(survey, each, scalers) for each in touched))
     facts = {each.ref: fact for each, fact in zip(touched, found, strict=True)}
     evictions = Counter(
         (each.target.namespace, budget.name)
         for each in touched
-        if each.action is Action.EVICT
+        if each.action is Action.EVICT and _is_running(each.effect.before)
         for budget in facts[each.ref].budgets
     )
     for each in touched:
@@ -33,6 +36,11 @@ async def with_facts(survey: Survey, rehearsals: Sequence[Rehearsal]) -> list[Re
         budgets = tuple(one.but(evictions=evictions[each.target.namespace, one.name]) for one in fact.budgets)
         facts[each.ref] = fact.but(budgets=budgets, irreversible=irreversible(each, fact))
     return [_with(each, facts[each.ref]) if each.ref in facts else each for each in rehearsals]
+
+
+def _is_running(pod: Obj | None) -> bool:
+    """Any other pod is evicted whatever its budget says."""
+    return dig(pod, "status", "phase") == "Running" and not dig(pod, "metadata", "deletionTimestamp")
 
 
 def _with(rehearsal: Rehearsal, facts: Facts) -> Rehearsal:
@@ -47,11 +55,11 @@ def _with(rehearsal: Rehearsal, facts: Facts) -> Rehearsal:
     return rehearsal.but(facts=facts, warnings=(*rehearsal.warnings, *warnings))
 
 
-async def _facts(survey: Survey, rehearsal: Rehearsal) -> Facts:
+async def _facts(survey: Survey, rehearsal: Rehearsal, scalers: list[Rehearsal]) -> Facts:
     target, before, after = rehearsal.target, rehearsal.effect.before or {}, rehearsal.effect.after
     facts = Facts(stops=1) if target.resource == kinds.PODS and after is None else Facts()
     if after is not None and target.resource in kinds.WORKLOADS.values():
-        facts = await _with_autoscaler(survey, target, _rollout(before, after))
+        facts = _rollout(before, after)
     elif rehearsal.action is Action.DELETE:
         taken = await _taken(survey, rehearsal, before)
         counts = Counter(obj["kind"] for obj in taken.objects)
@@ -62,6 +70,8 @@ async def _facts(survey: Survey, rehearsal: Rehearsal) -> Facts:
             unknown=taken.unknown,
         )
         facts = await _with_reclaim_policy(survey, target, before, facts)
+    if after is not None and dig(after, "spec", "replicas") is not None and target.namespace:
+        facts = await _with_autoscaler(survey, target, scalers, facts)
     if (facts.restarts or facts.stops) and target.namespace:
         labels = dig(before, "spec", "template", "metadata", "labels") or dig(before, "metadata", "labels") or {}
         facts = await _with_budgets(survey, target.namespace, labels, facts)
@@ -81,12 +91,14 @@ def _or(number: object, default: int) -> int:
     return number if isinstance(number, int) else default
 
 
-async def _with_autoscaler(survey: Survey, target: Target, facts: Facts) -> Facts:
+async def _with_autoscaler(survey: Survey, target: Target, planned: list[Rehearsal], facts: Facts) -> Facts:
     found = await survey.objects(kinds.AUTOSCALERS, target.namespace)
-    for autoscaler in found.objects:
-        scaled = autoscaler["spec"]["scaleTargetRef"]
-        if (scaled["kind"], scaled["name"]) == (target.resource.kind, target.name):
-            return facts.but(autoscaler=autoscaler["metadata"]["name"])
+    autoscalers: dict[str, Obj | None] = {obj["metadata"]["name"]: obj for obj in found.objects}
+    autoscalers |= {each.target.name: each.effect.after for each in planned if each.target.place == target.place}
+    for name, autoscaler in autoscalers.items():
+        scaled = dig(autoscaler, "spec", "scaleTargetRef")
+        if (dig(scaled, "kind"), dig(scaled, "name")) == (target.resource.kind, target.name):
+            return facts.but(autoscaler=name)
     return facts.but(unknown=facts.unknown + found.unknown)
 
 

@@ -1,36 +1,28 @@
 """What a server-side apply does that its manifest doesn't say: fields taken over, left behind, and removed."""
 
-import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
-from gateway.kube.errors import Refused
+import orjson
+
 from gateway.model.change import Change, Effect
-from gateway.model.diff import ABSENT, Named, Path, at, diff, path_text
-from gateway.model.managers import FIELD_MANAGER
+from gateway.model.diff import ABSENT, Named, Path, at, diff, path_text, same
+from gateway.model.managers import FIELD_MANAGER, managers_of
 from gateway.model.masks import Masks
-from gateway.model.objects import dig
+from gateway.model.objects import Obj, dig
 
-Conflict = tuple[str, str]
-"""A field, in the API server's notation, and the manager that owns it."""
-
-
-def conflicts(refusal: Refused) -> list[Conflict]:
-    return [
-        (cause.get("field", ""), (re.findall(r'"(.*?)"', cause.get("message", "")) or ["another manager"])[0])
-        for cause in dig(refusal.details, "details", "causes") or ()
-        if cause.get("reason") == "FieldManagerConflict"
-    ]
+_MOST_NAMED = 5
 
 
-def surprises(change: Change, effect: Effect, taken: list[Conflict], masks: Masks) -> tuple[list[str], list[str]]:
-    """Warnings for all, and warnings for the approver alone: a conflict shows that a masked value differs."""
-    of = change.target.resource.type
+def surprises(change: Change, effect: Effect, masks: Masks) -> tuple[list[str], list[str]]:
+    """Warnings for all, and warnings for the approver alone: that a masked field is taken shows that it differs."""
+    of, live = change.target.resource.type, effect.before or {}
     manifest, before, after = (masks.hidden(side, of) or {} for side in (change.body, *effect.sides))
-    edits = diff(before, after)
-    shown = [_dotted(edit.path) for edit in edits]
-    public = [each for each in taken if any(_related(_comparable(each[0]), path) for path in shown)]
-    warnings = list(_taken(public))
+    public: dict[str, list[Path]] = defaultdict(list)
+    private: dict[str, list[Path]] = defaultdict(list)
+    for manager, path in sorted(_taken(live, effect.after or {}), key=str):
+        (private if same(at(before, path), at(after, path)) else public)[manager].append(path)
+    warnings = _takeovers(public)
     sent_as_text = manifest.get("stringData") or {}
     left = [
         edit.path
@@ -43,41 +35,63 @@ def surprises(change: Change, effect: Effect, taken: list[Conflict], masks: Mask
         warnings.append(f"The manifest leaves out {_listed(left)}, which will stay. Remove with `patch_k8s`.")
     removed = [
         edit.path
-        for edit in edits
-        if edit.before is not ABSENT and isinstance(edit.path[-1], str | Named) and at(manifest, edit.path) is ABSENT
+        for edit in diff(before, after)
+        if edit.before is not ABSENT
+        and isinstance(edit.path[-1], str | Named)
+        and at(manifest, edit.path) is ABSENT
+        and FIELD_MANAGER in managers_of(live, edit.path)
     ]
     if removed:
         warnings.append(
             f"The manifest leaves out {_listed(removed)}, which an earlier apply set and this one removes or resets. "
             "To change only some fields, use `patch_k8s`."
         )
-    return warnings, list(_taken([each for each in taken if each not in public]))
+    return warnings, _takeovers(private)
 
 
-def _taken(taken: list[Conflict]) -> Iterator[str]:
-    by_manager = defaultdict(list)
-    for field, manager in taken:
-        if manager != FIELD_MANAGER:
-            by_manager[manager].append(field.removeprefix("."))
-    for manager, fields in by_manager.items():
-        yield f"Takes {_some(fields)} from the field manager {manager}, which may set it back."
+def _taken(before: Obj, after: Obj) -> set[tuple[str, Path]]:
+    """The fields that other managers lose. The rehearsal's own `managedFields` say so, with no second request."""
+    kept = {_identity(entry): entry.get("fieldsV1") for entry in dig(after, "metadata", "managedFields") or ()}
+    return {
+        (entry.get("manager", "unknown"), _path(keys))
+        for entry in dig(before, "metadata", "managedFields") or ()
+        if entry.get("manager") != FIELD_MANAGER and entry.get("subresource") != "status"
+        for keys in _lost(entry.get("fieldsV1") or {}, kept.get(_identity(entry)) or {}, ())
+    }
+
+
+def _identity(entry: Obj) -> tuple[object, ...]:
+    return tuple(entry.get(field) for field in ("manager", "operation", "subresource", "apiVersion"))
+
+
+def _lost(owned: Obj, kept: Obj, trail: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    for key, below in owned.items():
+        if below:
+            yield from _lost(below, kept.get(key) or {}, (*trail, key))
+        elif key != "." and key not in kept:
+            yield (*trail, key)
+
+
+def _path(keys: Iterable[str]) -> Path:
+    """It ends at a list whose items go by anything but their name."""
+    path: list[str | Named] = []
+    for key in keys:
+        if key.startswith("f:"):
+            path.append(key[2:])
+        elif key.startswith("k:") and isinstance(name := orjson.loads(key[2:]).get("name"), str):
+            path.append(Named(name))
+        else:
+            break
+    return tuple(path)
+
+
+def _takeovers(by_manager: dict[str, list[Path]]) -> list[str]:
+    return [
+        f"Takes {_listed(paths)} from the field manager {manager}, which may set it back."
+        for manager, paths in by_manager.items()
+    ]
 
 
 def _listed(paths: list[Path]) -> str:
-    return _some([path_text(path) for path in paths])
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
-
-
-def _dotted(path: Path) -> str:
-    return "".join(f".{part.name if isinstance(part, Named) else part}" for part in path) + "."
-
-
-def _comparable(field: str) -> str:
-    return re.sub(r'\[name="(.*?)"\]', r".\1", field).partition("[")[0] + "."
-
-
-def _related(left: str, right: str) -> bool:
-    return left.startswith(right) or right.startswith(left)
+    more = f" and {len(paths) - _MOST_NAMED} more" if paths[_MOST_NAMED:] else ""
+    return ", ".join(map(path_text, paths[:_MOST_NAMED])) + more

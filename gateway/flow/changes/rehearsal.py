@@ -1,6 +1,7 @@
 """Rehearses changes on the real API server: concurrently where they are independent, else on top of each other."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -16,12 +17,15 @@ from gateway.model.diff import ABSENT, Mark
 from gateway.model.errors import Code, Failure, invalid
 from gateway.model.objects import Obj, dig, uid_of, version_of
 from gateway.model.patches import merged, patched, with_parents
+from gateway.model.resources import DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS
 from gateway.model.target import Key
 
 ATTEMPTS = 20
 """How often a request is repeated while others keep changing its object. A rollout in progress takes about five."""
 _AT_ONCE = 12
 _BY_UID_ALONE = (Method.EVICT, Method.FORCE_EVICT)
+# Admission refuses with 403 too, in words of its own.
+_BY_RBAC = re.compile(r'" cannot \w+ resource "|attempting to grant RBAC permissions')
 
 
 class Job(NamedTuple):
@@ -38,13 +42,19 @@ class Failed(Failure):
     def __init__(self, job: Job, cause: Failure, live: Obj | Mark | None) -> None:
         message = secrecy.Scrubber(job.change, live if isinstance(live, dict) else None, job.stage.masks).error(cause)
         code = cause.code
-        if isinstance(cause, Refused) and code not in (Code.CLUSTER_UNREACHABLE, Code.TIMEOUT):
-            # Admission refuses with 403 too, but only RBAC says "cannot VERB resource".
-            by_rbac = cause.status == 403 and (" cannot " in cause.detail or "RBAC" in cause.detail)
+        if isinstance(cause, Refused) and _is_verdict(cause):
+            by_rbac = cause.status == 403 and _BY_RBAC.search(cause.detail)
             code = Code.FORBIDDEN if by_rbac else Code.DRY_RUN_FAILED
             message = f"The cluster refused the change to {job.change.target}: {message}"
         super().__init__(code, message)
         self.ref, self.live, self.cause = job.ref, live, cause
+
+
+def _is_verdict(refusal: Refused) -> bool:
+    """Whether it is about the change. The API server answers a misspelt field in an apply with a 500."""
+    if refusal.status == 500:
+        return refusal.details.get("kind") == "Status"
+    return refusal.code not in (Code.CLUSTER_UNREACHABLE, Code.TIMEOUT)
 
 
 async def rehearse(jobs: Sequence[Job], planned: Mapping[Key, Rehearsal], *, explain: bool) -> list[Rehearsal]:
@@ -81,14 +91,13 @@ class _Rehearser:
         self._referred = earlier
         self._first = [each for each in earlier.values() if must_run_first(each)]
         self._live: Obj | Mark | None = ABSENT
-        self._taken: list[ownership.Conflict] = []
 
     async def run(self) -> Rehearsal:
         try:
             self._check_order()
             previous = self._previous
             if previous and is_new(previous):
-                return self._deferred(_unborn(previous.effect.sides[1] or {}))
+                return self._deferred(_unborn(previous))
             if previous and (previous.deferred or previous.effect.after is None):
                 return self._deferred(previous.effect.after)
             if self._first:
@@ -167,22 +176,17 @@ class _Rehearser:
         warnings = secrecy.Scrubber(change, before, self._stage.masks).texts(reply.warnings)
         private: list[str] = []
         if self._explain and before and change.method is Method.APPLY:
-            public, private = ownership.surprises(change, effect, self._taken, self._stage.masks)
+            public, private = ownership.surprises(change, effect, self._stage.masks)
             warnings += public
         return self._result(effect, warnings).but(private_warnings=tuple(private))
 
     async def _dry_run(self, live: Obj | None, on: Obj | None) -> Reply:
-        change, writer = self._change, self._stage.writer
-        probing = self._explain and live is not None and change.method is Method.APPLY
         try:
-            return await writer.rehearse(change, live, on=on, force=not probing)
+            return await self._stage.writer.rehearse(self._change, live, on=on)
         except Refused as refusal:
-            if change.method is Method.EVICT and refusal.status == 429:
+            if self._change.method is Method.EVICT and refusal.status == 429:
                 return Reply(None, ())  # A budget blocks it for now, which its blast radius will say.
-            self._taken = ownership.conflicts(refusal)
-            if not self._taken:
-                raise
-        return await writer.rehearse(change, live)
+            raise
 
     def _result(self, effect: Effect, warnings: Sequence[str], *, deferred: bool = False) -> Rehearsal:
         needs = [*self._first, *filter(None, [self._previous])]
@@ -197,6 +201,11 @@ class _Rehearser:
         )
 
 
-def _unborn(obj: Obj) -> Obj:
-    """An object that the plan creates has no identity yet."""
-    return dict(merged(obj, {"metadata": {"uid": None, "creationTimestamp": None}}))
+def _unborn(earlier: Rehearsal) -> Obj:
+    """An object that the plan creates, which has no identity yet."""
+    obj = earlier.effect.sides[1] or {}
+    fills: Obj = {"metadata": {"uid": None, "creationTimestamp": None}}
+    if earlier.target.resource in (DEPLOYMENTS, STATEFUL_SETS, REPLICA_SETS) and dig(obj, "spec", "replicas") is None:
+        # The server's default. Without it a scale to zero would pass the review unmarked, and be stopped at execution.
+        fills["spec"] = {"replicas": 1}
+    return dict(merged(obj, fills))

@@ -21,6 +21,9 @@ def irreversible(rehearsal: Rehearsal, facts: Facts) -> str:
         size = ("spec", "resources", "requests", "storage")
         if of == kinds.CLAIMS.type and dig(before, *size) != dig(after, *size):
             return "A volume can't be shrunk again."
+        retention = dig(after, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled")
+        if of == kinds.STATEFUL_SETS.type and facts.stops and retention == "Delete":
+            return "The claims of the pods that stop are deleted with them."
         if dig(after, "immutable") and not before.get("immutable"):
             return "An immutable object can't be changed again."
         return ""

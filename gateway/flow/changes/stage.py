@@ -27,7 +27,7 @@ class Stage:
         self._surveyor = Reader(cluster, caller.identity, _EVERYWHERE, self.scope, None)
 
     def preview(self, plan_id: str, planned: Mapping[Key, Rehearsal]) -> Preview:
-        return Preview(self.cluster, self.reader.identity, self.scope, plan_id, planned)
+        return Preview(self.cluster, self.reader.identity, self.scope, self.masks, plan_id, planned)
 
     def survey(self) -> Survey:
         return Survey(self._surveyor)

@@ -26,8 +26,9 @@ _NEXT = {
     PlanStatus.EXPIRED: "Nothing changed. If it is still wanted, propose a new plan.",
 }
 _MOST_STEPS = 100
-_NOTES_BYTES = 20_000
+_NOTES_BYTES = 16_000
 _DIFF_BYTES = 16_000
+_EDITS_BYTES = 8_000
 _LONGEST_VALUE = 600
 
 
@@ -40,7 +41,7 @@ class _Budget:
         for item in items:
             size = len(orjson.dumps(item))
             if size > self._left:
-                return [*taken, f"{total - len(taken)} more, too long to show here; see the plan's page"]
+                return [*taken, f"{total - len(taken)} more on the plan's page"]
             self._left -= size
             taken.append(item)
         return taken
@@ -111,7 +112,7 @@ def _change(rehearsal: Rehearsal, masks: Masks) -> Obj:
         return answer
     of = rehearsal.target.resource.type
     before, after = (masks.hidden(side, of) or {} for side in rehearsal.effect.sides)
-    answer["edits"] = [
+    edits = [
         {"path": path_text(edit.path)}
         | {
             side: _short(value)
@@ -121,6 +122,7 @@ def _change(rehearsal: Rehearsal, masks: Masks) -> Obj:
         for edit in diff(before, after)
         if edit.path[-1] != CHANGE_CAUSE or isinstance(rehearsal.change.body, dict)
     ]
+    answer["edits"] = _Budget(_EDITS_BYTES).take(edits, len(edits))
     if any(masks.spots(after, of)):
         answer["masked"] = "not compared"
     return answer

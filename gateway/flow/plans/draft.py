@@ -116,7 +116,8 @@ class Draft:
             for index, change in enumerate(changes)
         ]
         survey = self._surveys.setdefault(stage.cluster.id, stage.survey())
-        return await with_facts(survey, await rehearse(jobs, self._planned, explain=True))
+        rehearsals = await rehearse(jobs, self._planned, explain=True)
+        return await with_facts(survey, rehearsals, self._planned.values())
 
     async def _judged(self, call: Call, stage: Stage, rehearsals: list[Rehearsal]) -> list[Rehearsal]:
         siblings = Counter(each.action for each in rehearsals)
@@ -133,8 +134,12 @@ class Draft:
 def _warnings(rehearsals: list[Rehearsal]) -> tuple[str, ...]:
     """What the agent should know, each thing once. The plan's page has them all, change by change."""
     targets: dict[str, list[str]] = {}
+    findings = [(finding, each) for each in rehearsals for finding in each.findings]
+    # What raises the level comes first, so that it is never among those that are cut.
+    for finding, each in sorted(findings, key=lambda pair: pair[0].effect == "warn"):
+        targets.setdefault(f"{finding.message} {finding.remedy}", []).append(str(each.target))
     for each in rehearsals:
-        for text in (*(f"{finding.message} {finding.remedy}" for finding in each.findings), *each.warnings):
+        for text in each.warnings:
             targets.setdefault(text, []).append(str(each.target))
     lines = [
         text

@@ -7,7 +7,7 @@ from gateway.model.objects import Obj, controller_of, dig, uid_of
 from gateway.model.patches import put
 from gateway.model.resources import NODES, PODS
 from gateway.tools.arguments import Name, Whole
-from gateway.tools.evictions import Force, GracePeriod, eviction
+from gateway.tools.evictions import Force, GracePeriod, eviction, finished
 from gateway.tools.preview import Preview
 from gateway.tools.registry import repeating, write_tool
 
@@ -37,4 +37,4 @@ async def drain_node(
 def _stays(pod: Obj) -> bool:
     if dig(pod, "metadata", "annotations", "kubernetes.io/config.mirror") is not None:
         return True
-    return dig(controller_of(pod), "kind") == "DaemonSet" and dig(pod, "status", "phase") not in ("Succeeded", "Failed")
+    return dig(controller_of(pod), "kind") == "DaemonSet" and not finished(pod)

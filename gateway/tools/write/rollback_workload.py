@@ -4,13 +4,14 @@ from pydantic import Field
 
 from gateway.model.change import Change
 from gateway.model.errors import Code, Failure
-from gateway.model.objects import CHANGE_CAUSE, LAST_APPLIED, Obj, dig
-from gateway.model.patches import pointer, put
+from gateway.model.objects import Obj, dig, uid_of
+from gateway.model.patches import put
+from gateway.model.target import Target
 from gateway.tools.arguments import Count, Name, Namespace, WorkloadKind
 from gateway.tools.preview import Preview
 from gateway.tools.registry import write_tool
-from gateway.tools.revisions import Revision, revisions
-from gateway.tools.rollouts import held_back, refuse_paused
+from gateway.tools.revisions import revisions
+from gateway.tools.rollouts import held_back, refuse_paused, restored_annotations
 
 
 @write_tool
@@ -24,16 +25,21 @@ async def rollback_workload(
     """Go back to an earlier revision, by default the previous one, as `kubectl rollout undo`."""
     target, workload = await cluster.located_workload(kind, namespace, name)
     refuse_paused(target, workload, "roll back")
-    history = await revisions(cluster, workload)
-    wanted = (
-        [each for each in history if each.number == revision_to_rollback] if revision_to_rollback else history[-2:-1]
-    )
+    stacked = target.key in cluster.planned
+    live = await cluster.live(target) if stacked else workload
+    history = await revisions(cluster, live) if live and uid_of(live) == uid_of(workload) else []
+    # Once an earlier step has changed the template, the revision that runs now is the previous one.
+    moved = stacked and _visible(cluster, target, workload) != _visible(cluster, target, live)
+    if revision_to_rollback:
+        wanted = [each for each in history if each.number == revision_to_rollback]
+    else:
+        wanted = [each for each in history if moved or not each.current]
     if not wanted:
         numbers = ", ".join(str(each.number) for each in history) or "none"
         missing = f"revision {revision_to_rollback}" if revision_to_rollback else "previous revision"
         raise Failure(Code.NOT_FOUND, f"{target} has no {missing}. Its revisions: {numbers}.")
-    (revision,) = wanted
-    if revision.current:
+    revision = wanted[-1]
+    if revision.current and not stacked:
         return [Change.put(target, warnings=[f"It is at revision {revision.number} already, so nothing changes."])]
     warnings = held_back(workload)
     if _images(revision.template) == _images(workload["spec"]["template"]):
@@ -43,7 +49,7 @@ async def rollback_workload(
         )
     operations = [put("spec", "template", value=revision.template)]
     if kind == "Deployment":
-        operations += _annotations(workload, revision)
+        operations += restored_annotations(workload, revision.source)
     return [
         Change.put(target, *operations, cluster.cause(f"rollback to revision {revision.number}"), warnings=warnings)
     ]
@@ -54,17 +60,5 @@ def _images(template: Obj) -> list[str]:
     return [container.get("image") for containers in lists for container in containers]
 
 
-def _annotations(deployment: Obj, revision: Revision) -> list[Obj]:
-    """A Deployment's own annotations are part of its revision, but for the controller's and kubectl's."""
-    now, then = (
-        {
-            key: value
-            for key, value in (dig(obj, "metadata", "annotations") or {}).items()
-            if key not in (LAST_APPLIED, CHANGE_CAUSE) and not key.startswith("deployment.kubernetes.io/")
-        }
-        for obj in (deployment, revision.source)
-    )
-    removals = [{"op": "remove", "path": pointer("metadata", "annotations", key)} for key in now if key not in then]
-    return removals + [
-        put("metadata", "annotations", key, value=then[key]) for key in then if then[key] != now.get(key)
-    ]
+def _visible(cluster: Preview, target: Target, workload: Obj | None) -> object:
+    return dig(cluster.masks.hidden(workload, target.resource.type), "spec", "template")

@@ -50,4 +50,7 @@ async def update_image_tag(
             warnings.append(f"The digest of {image.repository} is dropped, or the new tag would do nothing.")
     if len(repositories := sorted({image.repository for image in images.values()})) > 1:
         warnings.append(f"Different images get this tag: {', '.join(repositories)}. Pass `containerName` for one.")
+    if all((image.tag, image.digest) == (tag, digest) for image in images.values()):
+        # No revision follows, so a new cause would overwrite the current revision's.
+        return [Change.put(target, *operations, warnings=[f"It has the tag {tag} already, so nothing changes."])]
     return [Change.put(target, *operations, cluster.cause(f"image tag {tag}"), warnings=warnings)]
