@@ -1,0 +1,42 @@
+"""Runs the named suites, or all, and prints their results as Markdown: `make bench ARGS="reads jobs"`."""
+
+import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+import uvloop
+
+from benchmarks import commands, jobs, load, pages, policy, reads, writes
+from benchmarks.rig import Rig
+
+# In this order, so that the largest inputs weigh on nothing that follows.
+SUITES = {
+    "startup": commands.startup,
+    "reads": reads.headline,
+    "callers": load.callers,
+    "tools": reads.every_tool,
+    "jobs": jobs.whole_jobs,
+    "writes": writes.every_tool,
+    "apply": writes.beside_kubectl,
+    "policy": policy.decisions,
+    "pages": pages.plan_page,
+    "trail": pages.long_trail,
+    "commands": commands.every_command,
+    "replica": load.replica,
+    "paging": load.paging,
+}
+
+
+async def main(names):
+    print(f"{os.cpu_count()} cores, {platform.machine()} {platform.system()}, Python {platform.python_version()}")
+    with tempfile.TemporaryDirectory(prefix="plangate-bench-") as folder:
+        async with Rig.start(Path(folder)) as rig:
+            for name in names:
+                await SUITES[name](rig)
+
+
+if unknown := set(sys.argv[1:]) - SUITES.keys():
+    sys.exit(f"There is no suite {', '.join(unknown)}. The suites: {', '.join(SUITES)}.")
+uvloop.run(main(sys.argv[1:] or SUITES))

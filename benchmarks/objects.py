@@ -1,0 +1,87 @@
+"""What the benchmarks read and write."""
+
+import asyncio
+
+from gateway.sandbox import add_pods
+from tests.harness.cluster import configmap, deployment, eventually, service
+
+
+def application(name, namespace, replicas=0, *, variables=6, tag="1.0.0"):
+    """A Deployment of a usual size, with probes, resources and variables."""
+    probe = {"httpGet": {"path": "/healthz", "port": 8080}, "periodSeconds": 10}
+    container = {
+        "name": "app",
+        "image": f"registry.example/team/{name}:{tag}",
+        "ports": [{"name": "http", "containerPort": 8080}],
+        "env": [{"name": f"SETTING_{number}", "value": f"value-{number}"} for number in range(variables)],
+        "resources": {"requests": {"cpu": "1m", "memory": "1Mi"}, "limits": {"memory": "256Mi"}},
+        "readinessProbe": probe,
+        "livenessProbe": probe,
+    }
+    return deployment(name, namespace, replicas, containers=[container])
+
+
+def mixed(namespace, count, *, version=1):
+    """`count` objects: Deployments, Services and ConfigMaps by turns."""
+    makers = (
+        lambda name: application(name, namespace, tag=f"{version}.0.0"),
+        lambda name: service(name, namespace, port=8000 + version, clusterIP="None"),
+        lambda name: configmap(name, namespace, {f"key{number}": f"value {version}" for number in range(10)}),
+    )
+    return [makers[number % 3](f"part-{number:04}") for number in range(count)]
+
+
+def definition(plural, kind):
+    size = {"type": "object", "properties": {"size": {"type": "integer"}}}
+    version = {"name": "v1", "served": True, "storage": True}
+    version["schema"] = {"openAPIV3Schema": {"type": "object", "properties": {"spec": size}}}
+    version["additionalPrinterColumns"] = [{"name": "Size", "type": "integer", "jsonPath": ".spec.size"}]
+    spec = {"group": "bench.example", "scope": "Namespaced", "names": {"plural": plural, "kind": kind}}
+    named = {"kind": "CustomResourceDefinition", "metadata": {"name": f"{plural}.bench.example"}}
+    return {"apiVersion": "apiextensions.k8s.io/v1", **named, "spec": spec | {"versions": [version]}}
+
+
+def instance(kind, name, namespace):
+    metadata = {"name": name, "namespace": namespace}
+    return {"apiVersion": "bench.example/v1", "kind": kind, "metadata": metadata, "spec": {"size": 3}}
+
+
+def event(number, namespace):
+    return {
+        "apiVersion": "v1",
+        "kind": "Event",
+        "metadata": {"name": f"event-{number}", "namespace": namespace},
+        "involvedObject": {"apiVersion": "v1", "kind": "Pod", "name": f"pod-{number}", "namespace": namespace},
+        "type": "Warning",
+        "reason": "Unhealthy",
+        "message": "Readiness probe failed: HTTP probe failed with statuscode: 503",
+        "firstTimestamp": "2026-01-01T00:00:00Z",
+        "lastTimestamp": f"2026-01-01T00:{number // 60 % 60:02}:{number % 60:02}Z",
+        "count": 1,
+    }
+
+
+async def fill(cluster, namespace, objects):
+    await cluster.create_namespace(namespace)
+    await asyncio.gather(*(cluster.apply(objects[start::8]) for start in range(8)))
+
+
+async def settled(cluster, namespace):
+    """Wait until the controllers have dealt with every Deployment, so that they don't share the cores with a timing."""
+
+    async def observed():
+        found = await cluster.list("Deployment", namespace)
+        return all(each["status"].get("observedGeneration") == each["metadata"]["generation"] for each in found)
+
+    await eventually(observed, timeout=600)
+    await asyncio.sleep(1)
+
+
+async def to_read(rig):
+    cluster = rig.cluster
+    await fill(cluster, "small", [application("web", "small", 10), service("web", "small")])
+    await fill(cluster, "apps", [application(f"app-{number:03}", "apps") for number in range(150)])
+    await fill(cluster, "few-events", [event(number, "few-events") for number in range(20)])
+    await add_pods(rig.sandbox, "crowd", 1500)
+    await cluster.rolled_out("Deployment", "web", "small")
+    await settled(cluster, "apps")

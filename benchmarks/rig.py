@@ -1,0 +1,91 @@
+"""One sandbox, with `plangate serve` and the peer on it, each a process of its own."""
+
+import os
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import aiohttp
+
+from benchmarks.client import NEWEST, Client
+from benchmarks.measure import timed
+from gateway.children import free_port, spawn, stop
+from gateway.sandbox import Sandbox, install_shop
+from tests.harness.cluster import Cluster, eventually
+from tests.harness.gateway import gateway_process
+from tests.harness.npm import node_modules
+from tests.harness.prometheus import Prometheus
+
+PEER = "kubernetes-mcp-server", "0.0.67"
+
+
+class Rig:
+    """The gateway has its default settings and policy, but for the rate limit."""
+
+    @classmethod
+    @asynccontextmanager
+    async def start(cls, folder):
+        rig = cls()
+        async with AsyncExitStack() as rig.stack:
+            enter, rig.folder, rig._made = rig.stack.enter_async_context, folder, set()
+            rig.sandbox = await enter(Sandbox.start(folder))
+            rig.cluster = await enter(Cluster(rig.sandbox))
+            await install_shop(rig.sandbox)
+            rig.prometheus = await enter(Prometheus.start(folder))
+            rig.session = await enter(aiohttp.ClientSession())
+            rig.gateway = await enter(rig.another_gateway("gateway", prometheus_url=rig.prometheus.url))
+            rig.approver = await rig.gateway.person()
+            rig.ours = await rig.client(rig.gateway)
+            rig.peer_url, rig.peer_process = await rig.start_peer()
+            rig.peer = Client(rig.session, rig.peer_url)
+            yield rig
+
+    def another_gateway(self, name, **settings):
+        return gateway_process(self.folder / name, self.sandbox.kubeconfig, **settings)
+
+    async def client(self, gateway, revision=NEWEST):
+        return Client(self.session, gateway.url, (await gateway.key())[1], revision)
+
+    async def start_peer(self):
+        (binary,) = node_modules(*PEER).glob(f"{PEER[0]}-*/bin/*")
+        url = f"http://127.0.0.1:{(port := free_port())}"
+        flags = f"--port={port}", "--bind-address=127.0.0.1", f"--kubeconfig={self.sandbox.kubeconfig}", "--stateless"
+        unthrottled = {"KUBE_CLIENT_QPS": "100000", "KUBE_CLIENT_BURST": "100000", "HOME": str(self.folder)}
+        process = await spawn(binary, *flags, log=self.folder / "peer.log", env={"PATH": os.defpath} | unthrottled)
+        self.stack.push_async_callback(stop, process)
+
+        async def ready():
+            try:
+                async with self.session.get(f"{url}/healthz") as response:
+                    return response.ok
+            except aiohttp.ClientError:
+                return False
+
+        await eventually(ready)
+        return url, process
+
+    async def once(self, fill):
+        """Suites share what is slow to make."""
+        if fill not in self._made:
+            self._made.add(fill)
+            await fill(self)
+
+    async def propose(self, *steps, client=None):
+        return await (client or self.ours).call("create_plan", description="For the benchmark", steps=list(steps))
+
+    async def see_through(self, plan):
+        """Have a plan approved and apply it. Returns the milliseconds of the agent's calls, without the person's."""
+        await self.approver.approve(plan)
+        named = {"planId": plan["planId"]}
+
+        async def apply():
+            token = (await self.ours.call("get_plan_approve_status", **named, waitSeconds=50))["approvalToken"]
+            result = await self.ours.call("apply_plan", **named, approvalToken=token)
+            while result["status"] == "APPLYING":
+                result = await self.ours.call("get_plan_approve_status", **named, waitSeconds=50)
+            assert result["status"] == "APPLIED", result
+
+        return (await timed(apply)).ms
+
+    async def carry_out(self, *steps):
+        """Milliseconds to propose, and to apply."""
+        proposal = await timed(lambda: self.propose(*steps))
+        return proposal.ms, await self.see_through(proposal.result)
