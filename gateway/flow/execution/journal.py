@@ -1,17 +1,20 @@
 """A running plan's record. Each write is recorded before it is sent, and again once it is answered."""
 
 import asyncio
+import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from gateway.flow.call import Call
 from gateway.flow.services import Services
 from gateway.model.audit import Entry, Event, now
 from gateway.model.change import Action, Outcome, Problem, Ref, Rehearsal, Status
 from gateway.model.decision import PlanStatus
-from gateway.model.errors import Failure
+from gateway.model.errors import Code, Failure
 from gateway.model.plan import Plan, Step
 from gateway.model.target import Aim
+
+log = logging.getLogger(__name__)
 
 _PATIENCE_SECONDS = 60
 _MOST_REPORTED = 150
@@ -53,6 +56,17 @@ class Journal:
         call.aim = aim_of(changes)
         self._unsaved_entries.append(call.step_entry(Event.STEP_EXECUTED, step, failure, action=action_of(changes)))
 
+    def stop(self, failure: Failure, call_of: Callable[[int], Call], at: Ref | None = None) -> None:
+        """End the step that is running, and the one whose change `at` has failed its check, if that is another."""
+        if at and self._status(at) is Status.SKIPPED:
+            self.note(Outcome(ref=at, status=Status.FAILED, error=Problem.of(failure)))
+        for step in list(self.steps.values()):
+            running = step.status is Status.APPLYING
+            begun = running and any(self._status(each.ref) is not Status.SKIPPED for each in self.changes[step.id])
+            to_blame = step.id == at[0] if at else running and failure.code is not Code.INTERRUPTED
+            if begun or to_blame:
+                self.end_step(step.id, call_of(step.id), failure)
+
     async def beat(self) -> None:
         """Renew the lease."""
         self.stop_requested |= await self._services.store.plans.journal(self._plan.id, self._holder)
@@ -77,8 +91,11 @@ class Journal:
     async def close(self, failure: Failure | None, *, canceled: bool = False) -> None:
         """End the plan. If the store stays down, its lease runs out and recovery ends it."""
         for step in self.steps.values():
-            if step.status is Status.APPROVED:
+            if step.status in (Status.APPROVED, Status.APPLYING):
                 self.note_step(step.but(status=Status.SKIPPED))
+        for outcome in list(self.outcomes.values()):
+            if outcome.status is Status.APPROVED:
+                self.note(outcome.but(status=Status.SKIPPED))
         if failure is None:
             status = PlanStatus.APPLIED
         elif any(outcome.effect or outcome.status is Status.UNKNOWN for outcome in self.outcomes.values()):
@@ -95,6 +112,7 @@ class Journal:
             except Failure:
                 if self._services.ledger.closing or asyncio.get_running_loop().time() > deadline:
                     raise
+                log.warning("Plan %s has stopped, and its end waits for the database", self._plan.id)
             await asyncio.sleep(0.5)
 
     def _status(self, ref: Ref) -> Status:
