@@ -38,3 +38,5 @@ Fields = Annotated[
     Field(description='Only these paths, such as spec.containers[*].image or data["a.b"]', max_length=50),
 ]
 Offset = Annotated[Whole, Field(ge=0, description="Reads a cut result in parts, from 0")]
+ListOption = Annotated[str, Field(max_length=10_000)]
+"""A selector or a `continue`. To keep the tool list small, only `list_k8s` describes them."""

@@ -1,7 +1,7 @@
 from gateway.kube.lists import Selectors
 from gateway.kube.reader import Reader
 from gateway.model.resources import NODES
-from gateway.tools.arguments import Continue, FieldSelector, LabelSelector, Limit, Name
+from gateway.tools.arguments import Limit, ListOption, Name
 from gateway.tools.paging import page_of
 from gateway.tools.registry import Result, read_tool
 from gateway.tools.usage import totals, usage
@@ -11,10 +11,10 @@ from gateway.tools.usage import totals, usage
 async def get_node_metrics(
     cluster: Reader,
     name: Name | None = None,
-    label_selector: LabelSelector | None = None,
-    field_selector: FieldSelector | None = None,
+    label_selector: ListOption | None = None,
+    field_selector: ListOption | None = None,
     limit: Limit | None = None,
-    continue_: Continue | None = None,
+    continue_: ListOption | None = None,
 ) -> Result:
     """CPU and memory that nodes use now."""
     selectors = Selectors(label_selector, field_selector)

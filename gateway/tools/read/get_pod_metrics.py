@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 from gateway.kube.lists import Row, Selectors
 from gateway.kube.reader import Reader
 from gateway.model.resources import PODS
-from gateway.tools.arguments import Continue, FieldSelector, LabelSelector, Limit, Name, Namespace, any_case
+from gateway.tools.arguments import Limit, ListOption, Name, Namespace, any_case
 from gateway.tools.paging import page_of
 from gateway.tools.registry import Result, read_tool
 from gateway.tools.usage import Usage, totals, usage
@@ -17,12 +17,12 @@ async def get_pod_metrics(
     namespace: Namespace | None = None,
     name: Name | None = None,
     sort_by: Annotated[Literal["cpu", "memory"], any_case("cpu", "memory")] | None = None,
-    label_selector: LabelSelector | None = None,
-    field_selector: FieldSelector | None = None,
+    label_selector: ListOption | None = None,
+    field_selector: ListOption | None = None,
     limit: Limit | None = None,
-    continue_: Continue | None = None,
+    continue_: ListOption | None = None,
 ) -> Result:
-    """CPU and memory that pods use now; with `name`, by container too."""
+    """CPU and memory that pods use now; with `name`, by container too. `sortBy` puts the largest first."""
     selectors = Selectors(label_selector, field_selector)
     pods, refusals = await usage(cluster, PODS, namespace, name, selectors)
     first = 1 if namespace else 0

@@ -1,6 +1,6 @@
 from gateway.kube.reader import Reader
 from gateway.model.workloads import images
-from gateway.tools.arguments import Continue, Name, Namespace, WorkloadKind
+from gateway.tools.arguments import ListOption, Name, Namespace, WorkloadKind
 from gateway.tools.paging import page_of
 from gateway.tools.registry import Result, read_tool
 from gateway.tools.revisions import revisions
@@ -10,7 +10,7 @@ _COLUMNS = ("Revision", "Current", "Created", "Images", "Change Cause")
 
 @read_tool
 async def get_workload_history(
-    cluster: Reader, namespace: Namespace, kind: WorkloadKind, name: Name, continue_: Continue | None = None
+    cluster: Reader, namespace: Namespace, kind: WorkloadKind, name: Name, continue_: ListOption | None = None
 ) -> Result:
     """The revisions that it can be rolled back to, newest first, with images and change cause."""
     rows = []

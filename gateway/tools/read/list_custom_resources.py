@@ -1,6 +1,6 @@
 from gateway.kube.lists import Selectors
 from gateway.kube.reader import Reader
-from gateway.tools.arguments import ApiGroup, Continue, FieldSelector, LabelSelector, Limit, Namespace, ResourceName
+from gateway.tools.arguments import ApiGroup, Limit, Namespace, ResourceName
 from gateway.tools.listing import list_kind
 from gateway.tools.registry import Result, read_tool
 
@@ -12,10 +12,10 @@ async def list_custom_resources(
     resource: ResourceName,
     namespaced: bool,
     namespace: Namespace | None = None,
-    label_selector: LabelSelector | None = None,
-    field_selector: FieldSelector | None = None,
+    label_selector: ListOption | None = None,
+    field_selector: ListOption | None = None,
     limit: Limit | None = None,
-    continue_: Continue | None = None,
+    continue_: ListOption | None = None,
 ) -> Result:
     """A CRD's instances, with its printer columns."""
     kind = await cluster.resource(api_group, resource)

@@ -6,7 +6,7 @@ from gateway.kube.lists import Row, Selectors
 from gateway.kube.reader import Reader
 from gateway.model.objects import Obj, dig
 from gateway.model.resources import ENDPOINT_SLICES
-from gateway.tools.arguments import Continue, FieldSelector, LabelSelector, Limit, Namespace
+from gateway.tools.arguments import Limit, ListOption, Namespace
 from gateway.tools.listing import gather
 from gateway.tools.paging import page_of
 from gateway.tools.registry import Result, read_tool
@@ -19,10 +19,10 @@ _COLUMNS = ("Namespace", "Service", "Ports", "Ready", "Not Ready")
 async def list_endpoints(
     cluster: Reader,
     namespace: Namespace | None = None,
-    label_selector: LabelSelector | None = None,
-    field_selector: FieldSelector | None = None,
+    label_selector: ListOption | None = None,
+    field_selector: ListOption | None = None,
     limit: Limit | None = None,
-    continue_: Continue | None = None,
+    continue_: ListOption | None = None,
 ) -> Result:
     """Each Service's ready and unready addresses."""
     selectors = _for_slices(label_selector, field_selector)

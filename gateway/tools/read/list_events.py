@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 from gateway.kube.lists import Selectors
 from gateway.kube.reader import Reader
 from gateway.model.resources import EVENTS
-from gateway.tools.arguments import Continue, FieldSelector, LabelSelector, Limit, Name, Namespace, any_case
+from gateway.tools.arguments import Limit, ListOption, Name, Namespace, any_case
 from gateway.tools.events import Event
 from gateway.tools.listing import gather
 from gateway.tools.paging import page_of
@@ -19,12 +19,12 @@ async def list_events(
     namespace: Namespace | None = None,
     name: Name | None = None,
     type_: Annotated[Literal["Normal", "Warning"], any_case("Normal", "Warning")] | None = None,
-    label_selector: LabelSelector | None = None,
-    field_selector: FieldSelector | None = None,
+    label_selector: ListOption | None = None,
+    field_selector: ListOption | None = None,
     limit: Limit | None = None,
-    continue_: Continue | None = None,
+    continue_: ListOption | None = None,
 ) -> Result:
-    """The newest 50 events. `name`: only those about that object."""
+    """Events, newest first; 50 by default. `name`: only those about that object."""
     selectors = Selectors(label_selector, field_selector).with_fields({"involvedObject.name": name, "type": type_})
     events, refusals = await gather(cluster, EVENTS, namespace, selectors, Event.of)
     first = 1 if namespace else 0

@@ -26,8 +26,8 @@ async def list_k8s(
     continue_: Continue | None = None,
     fields: Fields | None = None,
 ) -> Result:
-    """List any kind, as kubectl get -o wide; without `namespace`, in all of yours. Lists give 100 rows by default:
-    for more, repeat the call with the result's `continue`."""
+    """List any kind, as kubectl get -o wide; without `namespace`, in all of yours. All lists take selectors as here,
+    and give 100 rows by default: for more, repeat the call with the result's `continue`."""
     kind = await cluster.resource(api_group, resource)
     return await list_kind(
         cluster, kind, namespace, Selectors(label_selector, field_selector), limit, continue_, fields

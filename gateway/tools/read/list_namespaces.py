@@ -1,7 +1,7 @@
 from gateway.kube.lists import Selectors
 from gateway.kube.reader import Reader
 from gateway.model.resources import NAMESPACES
-from gateway.tools.arguments import Continue, FieldSelector, LabelSelector, Limit
+from gateway.tools.arguments import Limit, ListOption
 from gateway.tools.listing import list_kind
 from gateway.tools.registry import Result, read_tool
 
@@ -9,10 +9,10 @@ from gateway.tools.registry import Result, read_tool
 @read_tool
 async def list_namespaces(
     cluster: Reader,
-    label_selector: LabelSelector | None = None,
-    field_selector: FieldSelector | None = None,
+    label_selector: ListOption | None = None,
+    field_selector: ListOption | None = None,
     limit: Limit | None = None,
-    continue_: Continue | None = None,
+    continue_: ListOption | None = None,
 ) -> Result:
     """The namespaces that you may see."""
     selectors = Selectors(label_selector, field_selector)

@@ -6,7 +6,7 @@ from gateway.kube.nearest import require_namespace
 from gateway.kube.reader import Reader
 from gateway.model.resources import DAEMON_SETS, WORKLOADS
 from gateway.model.target import Resource
-from gateway.tools.arguments import Continue, FieldSelector, LabelSelector, Limit, Namespace
+from gateway.tools.arguments import Limit, ListOption, Namespace
 from gateway.tools.paging import page
 from gateway.tools.registry import Result, read_tool
 
@@ -17,10 +17,10 @@ _COLUMNS = ("Kind", "Name", "Ready", "Up-to-date", "Age", "Containers", "Images"
 async def list_workloads(
     cluster: Reader,
     namespace: Namespace,
-    label_selector: LabelSelector | None = None,
-    field_selector: FieldSelector | None = None,
+    label_selector: ListOption | None = None,
+    field_selector: ListOption | None = None,
     limit: Limit | None = None,
-    continue_: Continue | None = None,
+    continue_: ListOption | None = None,
 ) -> Result:
     """A namespace's Deployments, StatefulSets and DaemonSets, with readiness and images."""
     selectors = Selectors(label_selector, field_selector)
