@@ -37,6 +37,9 @@ services:
       PLANGATE_OIDC_CLIENT_ID: ${PLANGATE_OIDC_CLIENT_ID:-}
       PLANGATE_OIDC_CLIENT_SECRET: ${PLANGATE_OIDC_CLIENT_SECRET:-}
     secrets: [kubeconfig, secret-key]
+    volumes:
+      # For `plangate policy explain` and `replay`.
+      - &policies ${PLANGATE_POLICIES:-./policies}:/etc/plangate/policies:ro
     networks: [default, backend]
     ports: ["127.0.0.1:8765:8765"]
     # Calls under way get 40 s, and a running plan then ends its current change.
@@ -54,7 +57,7 @@ services:
     command: [policy, build, --output=/var/lib/plangate/bundle/bundle.tar.gz, --watch]
     network_mode: none
     volumes:
-      - ${PLANGATE_POLICIES:-./policies}:/etc/plangate/policies:ro
+      - *policies
       - bundle:/var/lib/plangate/bundle
     healthcheck:
       <<: *healthcheck

@@ -35,8 +35,14 @@ _DOT = re.compile(r"(?<!\d)\.(?=\S)|\.(?=[^\s\d])|\.(?=\d+\.\d+\.\d)|[。．｡]
 class Message(NamedTuple):
     plan_id: str
     title: str
-    body: str
+    lines: list[str]
+    link: str
     tone: Tone
+
+    def body(self, *, markdown: bool) -> str:
+        if markdown:
+            return "\n\n".join([*self.lines, f"[{self.link}]({self.link})"])
+        return "\n".join([*self.lines, self.link])
 
 
 def message_for(entry: Entry, plan: Plan, link: str) -> Message | None:
@@ -56,9 +62,8 @@ def message_for(entry: Entry, plan: Plan, link: str) -> Message | None:
         f"Expires: {plan.expires_at:%Y-%m-%d %H:%M} UTC" if waits and plan.expires_at else "",
         f"Error: {entry.error_code}" if entry.error_code else "",
         f'{inert(entry.person)} said: "{inert(plan.reason)}"' if plan.status is PlanStatus.REJECTED else "",
-        link,
     ]
-    return Message(plan.id, f"A {plan.level} plan {news}", "\n".join(filter(None, lines)), tone)
+    return Message(plan.id, f"A {plan.level} plan {news}", list(filter(None, lines)), link, tone)
 
 
 def inert(text: str) -> str:

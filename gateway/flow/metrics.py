@@ -77,7 +77,8 @@ class Metrics:
         await asyncio.gather(self._probe("database", self._services.store.ping()), self._probe("opa", policy.ready()))
         self._broken.set(bool(policy.problem))
         self._revision.clear()
-        self._revision.labels(policy.revision).set(1)
+        if policy.revision:
+            self._revision.labels(policy.revision).set(1)
         return generate_latest(self._registry)
 
     def _count_call(self, entry: Entry) -> None:

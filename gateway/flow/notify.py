@@ -63,6 +63,8 @@ class _Receiver(threading.Thread):
             )
         super().__init__(name=f"receiver {number} ({service.service_name})", daemon=True)
         self._apprise, self._failed = Apprise(service, asset=asset), failed
+        # Apprise would escape plain text for a service that doesn't take it, and so break the link.
+        self._markdown = service.resolve_format("text") != "text"
         self._queue: SimpleQueue[tuple[contextvars.Context, Message] | None] = SimpleQueue()
 
     def put(self, message: Message) -> None:
@@ -79,7 +81,8 @@ class _Receiver(threading.Thread):
             context.run(self._send, message)
 
     def _send(self, message: Message) -> None:
-        if not self._apprise.notify(message.body, message.title, message.tone, body_format="text"):
+        body, written_in = message.body(markdown=self._markdown), "markdown" if self._markdown else "text"
+        if not self._apprise.notify(body, message.title, message.tone, body_format=written_in):
             self._fail(message, "it could not be reached, or refused the message")
 
     def _fail(self, message: Message, cause: str) -> None:

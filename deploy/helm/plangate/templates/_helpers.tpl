@@ -28,3 +28,12 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
 {{- end }}
+
+{{- define "plangate.policyMounts" -}}
+{{- if .Values.policy.volume }}
+- {name: policy, mountPath: /etc/plangate/policies, readOnly: true}
+{{- else }}
+- {name: policy, mountPath: /etc/plangate/policies/config, readOnly: true}
+- {name: rules, mountPath: /etc/plangate/policies/rules/own, readOnly: true}
+{{- end }}
+{{- end }}

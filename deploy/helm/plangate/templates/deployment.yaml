@@ -56,12 +56,7 @@ spec:
             failureThreshold: 120
           resources: {{ toJson .Values.resources.policy }}
           volumeMounts:
-            {{- if .Values.policy.volume }}
-            - {name: policy, mountPath: /etc/plangate/policies, readOnly: true}
-            {{- else }}
-            - {name: policy, mountPath: /etc/plangate/policies/config, readOnly: true}
-            - {name: rules, mountPath: /etc/plangate/policies/rules/own, readOnly: true}
-            {{- end }}
+            {{- include "plangate.policyMounts" . | trim | nindent 12 }}
             - {name: bundle, mountPath: /var/lib/plangate/bundle}
             - {name: policy-tmp, mountPath: /tmp}
         - name: opa
@@ -139,6 +134,8 @@ spec:
               sleep: {seconds: 5}
           resources: {{ toJson .Values.resources.gateway }}
           volumeMounts:
+            # For `plangate policy explain` and `replay`.
+            {{- include "plangate.policyMounts" . | trim | nindent 12 }}
             - {name: config, mountPath: /etc/plangate/config, readOnly: true}
             - {name: secret, mountPath: /etc/plangate/secret, readOnly: true}
             - {name: service-account, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
