@@ -1,6 +1,6 @@
 from gateway.kube.lists import Selectors
 from gateway.kube.reader import Reader
-from gateway.tools.arguments import ApiGroup, Limit, Namespace, ResourceName
+from gateway.tools.arguments import ApiGroup, Limit, ListOption, Namespace, ResourceName
 from gateway.tools.listing import list_kind
 from gateway.tools.registry import Result, read_tool
 
