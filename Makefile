@@ -10,6 +10,7 @@ demo: .venv/product
 test: lint browser
 	$(BIN)/python -m gateway.programs >/dev/null
 	$(BIN)/plangate policy test --policies policies
+	$(call PROGRAM,opa) test --bundle policies --coverage --threshold 100 >/dev/null
 	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/development
@@ -17,8 +18,10 @@ lint: .venv/development
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(call PROGRAM,opa) fmt --fail --diff policies opa
-	$(call PROGRAM,regal) lint policies
+	$(call PROGRAM,opa) fmt --fail --list policies opa
+	$(call PROGRAM,opa) check --strict --schema opa/schemas --bundle policies
+	$(call PROGRAM,opa) check --strict opa/system opa/main
+	REGAL_DISABLE_VERSION_CHECK=1 $(call PROGRAM,regal) lint policies opa
 
 bench: .venv/development
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -11,6 +11,7 @@ from gateway.children import free_port
 from gateway.flow.plans.tools import PLAN_TOOLS
 from gateway.tools.registry import cluster_tools
 from tests.harness.cluster import eventually
+from tests.harness.processes import halt
 from tests.harness.steps import scale
 from tests.harness.users import ToolError
 
@@ -38,7 +39,7 @@ async def test_a_hung_opa_refuses_every_call_and_spends_no_token(shop, start_gat
     await approver.approve(plan)
     token = await agent.token(plan)
 
-    os.kill(gateway.services.policy.pid, signal.SIGSTOP)
+    halt(gateway.services.policy.pid, signal.SIGSTOP)
     found, applying = await asyncio.gather(
         codes(agent), agent.refused("apply_plan", planId=plan["planId"], approvalToken=token)
     )

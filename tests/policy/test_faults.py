@@ -1,8 +1,6 @@
 """No answer, an error, or an answer of the wrong shape is a refusal."""
 
-import os
 import signal
-from contextlib import suppress
 from pathlib import Path
 
 import aiohttp
@@ -16,6 +14,7 @@ from gateway.model.errors import Code, Failure
 from gateway.policy import client
 from gateway.policy.engine import Policy
 from gateway.settings import Settings
+from tests.harness.processes import halt
 from tests.policy.support import AGENT, REVIEWER, answering_again, deployment, plan, read, rehearsal, write
 
 PROVENANCE = {"bundles": {"bundle.tar.gz": {"revision": "abc"}}}
@@ -26,13 +25,6 @@ async def refusal(question):
         await question
     assert caught.value.code is Code.POLICY_UNAVAILABLE
     return caught.value.message
-
-
-def halt(pid, signal_number):
-    """Returns once every thread has stopped: until then, one may still answer."""
-    os.kill(pid, signal_number)
-    with suppress(ChildProcessError):
-        os.waitid(os.P_PID, pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
 
 @pytest.fixture
