@@ -189,6 +189,8 @@ async def write_directly(context: Context, admitted: Admitted) -> Obj:
     plan = await context.outcome(await lifecycle.start(call, await lifecycle.create(call, draft), None))
     if error := plan.steps[0].error:
         raise Failure(error.code, " ".join((error.message, *plan.steps[0].report[:20])))
+    if plan.status not in (PlanStatus.APPLIED, PlanStatus.APPLYING):
+        raise Failure(Code.INTERRUPTED, plan.reason)
     answer: dict[str, Any] = context.answer(plan) | answers.counts(plan) | {"diff": answers.diff_answer(drafted)}
     running = plan.status is PlanStatus.APPLYING
     return answer | {"next": "It is still running. Read the objects to see how far it is." if running else "Done."}
