@@ -17,7 +17,7 @@ ASSIGNED = "<assigned at execution>"
 
 
 class Value(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
 
     def but(self, **fields: Any) -> Self:
         return self.model_copy(update=fields)
@@ -56,6 +56,8 @@ class Change(Value):
     body: Any = Field(repr=False)
     warnings: tuple[str, ...] = ()
     """For the agent and the approver, so never anything that depends on a masked value."""
+    restores: bool = False
+    """An undo made it from the record, so it holds real values and nothing that an agent chose."""
     timeout_seconds: int = 300
     """How long the step's evictions may wait for budgets, and then for the pods to go."""
 

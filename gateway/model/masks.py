@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, field_validator
@@ -17,15 +17,17 @@ MARKERS = (REDACTED, UNCHANGED, REPLACED, CHANGED)
 
 Type = tuple[str, str]
 Trail = tuple[str | int, ...]
+Span = tuple[int, int]
 
 
 class Spot(NamedTuple):
     """A value with something to mask: the stretches in `spans`, or all of it if there are none."""
 
     trail: Trail
+    """The way to it, with a list's named items by name, so that it is the same in two versions of an object."""
     holder: Obj
     key: str
-    spans: tuple[tuple[int, int], ...] = ()
+    spans: tuple[Span, ...] = ()
 
     @property
     def secrets(self) -> list[Any]:
@@ -33,16 +35,18 @@ class Spot(NamedTuple):
         return [value[start:end] for start, end in self.spans] or [value]
 
     def cover(self, marker: str) -> None:
-        value = self.holder[self.key]
-        if not self.spans:
-            self.holder[self.key] = marker
-            return
-        kept, position = [], 0
-        for start, end in self.spans:
-            if end > position:
-                kept.append(value[position:start])
-                position = end
-        self.holder[self.key] = marker.join([*kept, value[position:]])
+        self.holder[self.key] = covered(self.holder[self.key], self.spans, marker) if self.spans else marker
+
+
+def covered(text: str, spans: Iterable[Span], marker: str) -> str:
+    """The text with the marker in place of each stretch. Stretches that overlap or touch get one between them."""
+    kept: list[str] = []
+    position = 0
+    for start, end in sorted(spans):
+        if start > position or not kept:
+            kept.append(text[position:start])
+        position = max(position, end)
+    return marker.join([*kept, text[position:]])
 
 
 class MaskedField(BaseModel):
@@ -67,7 +71,7 @@ class Masks(BaseModel):
     patterns: tuple[str, ...]
     """In the other entries and env vars, the first group of each match is masked."""
     annotations: tuple[str, ...]
-    """Annotations that hold a copy of the object, or a credential."""
+    """Annotations, at any depth, that hold a copy of an object or a credential."""
 
     @field_validator("names", "patterns")
     @classmethod
@@ -83,7 +87,7 @@ class Masks(BaseModel):
 
     def hide(self, obj: Obj, of: Type) -> Obj:
         """Tidy and mask an object in place. `of` is its group and kind, which the items of a list don't carry."""
-        for spot in list(self.spots(tidy(obj), of)):
+        for spot in self.spots(tidy(obj), of):
             spot.cover(REDACTED)
         return obj
 
@@ -111,47 +115,69 @@ class Masks(BaseModel):
                     spot.cover(marker)
         return sides
 
-    def spots(self, obj: Obj, of: Type) -> Iterator[Spot]:
-        """Every value of an object that has something to mask."""
+    def spots(self, obj: Obj, of: Type) -> list[Spot]:
+        """Every value of an object that has something to mask, once."""
+        found: dict[tuple[int, str], Spot] = {}
+        for spot in self._candidates(obj, of):
+            if (place := (id(spot.holder), spot.key)) not in found or not spot.spans:
+                found[place] = spot
+        return list(found.values())
+
+    def _candidates(self, obj: Obj, of: Type) -> Iterator[Spot]:
+        """Any kind can hold env vars, annotations and whole objects, at any depth."""
+        yield from self._of_kind((), obj, of)
+        pending: list[tuple[Trail, Any]] = [((), obj)]
+        while pending:
+            trail, holder = pending.pop()
+            is_list = type(holder) is list
+            for key, value in enumerate(holder) if is_list else holder.items():
+                if type(value) is list:
+                    pending.append(((*trail, key), value))
+                elif type(value) is dict:
+                    name = value.get("name") if is_list else None
+                    below = (*trail, name if type(name) is str else key)
+                    pending.append((below, value))
+                    if type(kind := value.get("kind")) is str:
+                        group = str(value.get("apiVersion")).rpartition("/")[0]
+                        yield from self._of_kind(below, value, (group, kind))
+                    if is_list:
+                        if "value" in value and _holds_env(trail[-1]):
+                            yield from self._named((*below, "value"), str(name), value, "value")
+                    elif key == "annotations":
+                        yield from (Spot((*below, each), value, each) for each in self.annotations if each in value)
+                    elif _holds_env(key):
+                        yield from self._entries(below, value)
+
+    def _of_kind(self, trail: Trail, obj: Obj, of: Type) -> Iterator[Spot]:
         for field in self.fields:
             if (field.group, field.kind) == of and (value := dig(obj, *field.path)) is not None:
                 if isinstance(value, dict):
-                    yield from (Spot((*field.path, key), value, key) for key in value)
+                    yield from (Spot((*trail, *field.path, key), value, key) for key in value)
                 else:
-                    yield Spot(field.path, dig(obj, *field.path[:-1]), field.path[-1])
+                    yield Spot((*trail, *field.path), dig(obj, *field.path[:-1]), field.path[-1])
         for field in self.named_fields:
             if (field.group, field.kind) == of and isinstance(entries := dig(obj, *field.path), dict):
                 for key in entries:
-                    yield from self._named((*field.path, key), key, entries, key)
-        if isinstance(annotations := dig(obj, "metadata", "annotations"), dict):
-            yield from (Spot(("annotations", key), annotations, key) for key in self.annotations if key in annotations)
-        for trail, variable in _env_vars(obj):
-            yield from self._named(trail, str(variable.get("name", "")), variable, "value")
+                    yield from self._named((*trail, *field.path, key), key, entries, key)
+
+    def _entries(self, trail: Trail, variables: Obj) -> Iterator[Spot]:
+        """Env vars as a map, as in a chart's values: `NAME: text`, or `NAME: {value: text}`."""
+        for name, value in variables.items():
+            if type(value) in (str, int, float):
+                yield from self._named((*trail, name), name, variables, name)
+            elif type(value) is dict and "value" in value:
+                yield from self._named((*trail, name, "value"), name, value, "value")
 
     def _named(self, trail: Trail, name: str, holder: Obj, key: str) -> Iterator[Spot]:
         value = holder[key]
         if re.search(self.names, name):
             yield Spot(trail, holder, key)
         elif isinstance(value, str):
-            spans = sorted(match.span(1) for pattern in self.patterns for match in re.finditer(pattern, value))
-            if spans:
+            matches = (match for pattern in self.patterns for match in re.finditer(pattern, value))
+            if spans := sorted(match.span(1) for match in matches if match[1]):
                 yield Spot(trail, holder, key, tuple(spans))
 
 
-def _env_vars(obj: Obj) -> Iterator[tuple[Trail, Obj]]:
-    """The env vars with a literal value, wherever a kind keeps them: `env`, `extraEnv`, `envVars` and the like."""
-    pending: list[tuple[Trail, Obj]] = [((), obj)]
-    while pending:
-        trail, mapping = pending.pop()
-        for key, value in mapping.items():
-            if type(value) is dict:
-                pending.append(((*trail, key), value))
-            elif type(value) is list:
-                for index, item in enumerate(value):
-                    if type(item) is dict:
-                        name = item.get("name")
-                        below = (*trail, key, name if type(name) is str else index)
-                        if "value" in item and "env" in key.lower():
-                            yield below, item
-                        else:
-                            pending.append((below, item))
+def _holds_env(key: str | int) -> bool:
+    """`env`, `extraEnv`, `envVars` and the like."""
+    return type(key) is str and "env" in key.lower()

@@ -9,6 +9,7 @@ Obj: TypeAlias = dict[str, Any]
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 CHANGE_CAUSE = "kubernetes.io/change-cause"
+MAX_DEPTH = 100
 
 
 def dig(value: Any, *keys: str | int) -> Any:
@@ -61,6 +62,16 @@ def version_of(obj: Obj | None) -> str | None:
 
 def controller_of(obj: Obj) -> Obj | None:
     return next((owner for owner in dig(obj, "metadata", "ownerReferences") or () if owner.get("controller")), None)
+
+
+def too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        holders = [each.values() if type(each) is dict else each for each in level if type(each) in (dict, list)]
+        if not holders:
+            return False
+        level = [item for holder in holders for item in holder]
+    return True
 
 
 def strings(value: Any) -> Iterator[str]:

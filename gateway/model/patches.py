@@ -1,13 +1,14 @@
 """JSON patches (RFC 6902) and merge patches (RFC 7386) as values."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import jsonpatch
 
 from gateway.model.diff import same
 from gateway.model.errors import Code, Failure
-from gateway.model.objects import LAST_APPLIED, Obj, canonical, clone
+from gateway.model.objects import LAST_APPLIED, MAX_DEPTH, Obj, canonical, clone, too_deep
 
 _OPERANDS = {
     "add": ("value",),
@@ -17,6 +18,8 @@ _OPERANDS = {
     "copy": ("from",),
     "move": ("from",),
 }
+_MOST_OPERATIONS = 10_000
+_MOST_READ_BYTES = 10 * 2**20
 _POINTER = re.compile(r"/(?:[^~]|~[01])*+")
 
 
@@ -41,11 +44,22 @@ def with_parents(operations: list[Obj], obj: Obj) -> list[Obj]:
     return [*missing.values(), *operations]
 
 
-def patched(obj: Obj, operations: list[Obj]) -> Obj:
-    """A patched copy. The library's own errors quote the object, so they go no further."""
+def patched(obj: Obj, operations: list[Obj], on_read: Callable[[Obj, Any], None] | None = None) -> Obj:
+    """A patched copy. The library's own errors quote the object, so they go no further.
+
+    `on_read` is given each `test`, `copy` and `move` before it is carried out, with the value that it reads.
+    """
     result: Any = clone(obj)
+    room = _MOST_READ_BYTES
     for index, operation in enumerate(operations):
         try:
+            if operation["op"] in ("test", "copy", "move"):
+                value = jsonpatch.JsonPointer(operation.get("from", operation["path"])).resolve(result)
+                # Thirty copies of a field into itself would make a gigabyte of each byte.
+                if (room := room - len(canonical(value))) < 0:
+                    raise Failure(Code.TOO_LARGE, "A patch may copy, move and test 10 MB in all. Split it up.")
+                if on_read:
+                    on_read(operation, value)
             result = jsonpatch.apply_patch(result, [clone(operation)], in_place=True)
         except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError, LookupError):
             result = None
@@ -56,6 +70,8 @@ def patched(obj: Obj, operations: list[Obj]) -> Obj:
                 f"Operation {index + 1} of the patch ({operation['op']} {operation['path']}) {cause}. "
                 "Read the object, and correct the patch.",
             )
+    if too_deep(result):
+        raise Failure(Code.TOO_LARGE, f"The patch nests the object deeper than the limit of {MAX_DEPTH} levels.")
     return dict(result)
 
 
@@ -92,6 +108,8 @@ def checked_patch(patch: Any) -> list[Obj] | Obj:
             raise ValueError("`metadata` should be an object")
         _refuse_unshown("/status" if "status" in patch else "/", patch)
         return patch
+    if len(patch) > _MOST_OPERATIONS:
+        raise Failure(Code.TOO_LARGE, f"A patch holds at most {_MOST_OPERATIONS:,} operations. Split it up.")
     return [_checked_operation(operation, number) for number, operation in enumerate(patch, 1)]
 
 

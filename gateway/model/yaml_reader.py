@@ -23,10 +23,9 @@ from yaml import (
 from yaml.cyaml import CParser  # type: ignore[attr-defined]
 
 from gateway.model.errors import Code, Failure, invalid
-from gateway.model.objects import Obj
+from gateway.model.objects import MAX_DEPTH, Obj
 from gateway.model.yaml_scalars import NUMBER_START, WORDS, as_key, as_number, plain, tagged
 
-MAX_DEPTH = 100
 MAX_BYTES = 10 * 2**20
 
 _ONE_STEP = 2**19

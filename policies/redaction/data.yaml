@@ -26,6 +26,8 @@ patterns:
   - '[APSTapst](?i:assw(?:or)?d|assphrase|wd|ecret(?:_key_base)?|oken|(?:pi|ccess|ccount|ecret|rivate)[_-]?key)["'']?[ \t]{0,8}=[ \t]{0,8}("(?:[^"\\\n]++|\\.)*+"?|''[^''\n]*+''?|[^\s&;]++(?:[ &;][^\s=&;]++(?!=))*+)'
   # password: … in YAML or JSON, to the end of the line or of the indented block
   - '[APSTapst](?i:assw(?:or)?d|assphrase|wd|ecret(?:_key_base)?|oken|(?:pi|ccess|ccount|ecret|rivate)[_-]?key)(?:["''][ \t]{0,8}:[ \t]*+|:[ \t]++)("(?:[^"\\\n]++|\\.)*+"?|''[^''\n]*+''?|[|>][^\n]*+(?:\n++[ \t][^\n]*+)*+|[^\r\n]++)'
+  # A kubeconfig's client key
+  - 'client-key-data["'']?:[ \t]*+([^\s,]++)'
   # A private key in PEM form
   - 'PRIVATE KEY-----\s*+((?!-----)(?:[^-]++|-(?!----))++)'
 

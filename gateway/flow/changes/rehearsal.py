@@ -39,8 +39,9 @@ class Job(NamedTuple):
 class Failed(Failure):
     """A rehearsal failed. `live` is the object that it was tried on, or ABSENT if that could not be read."""
 
-    def __init__(self, job: Job, cause: Failure, live: Obj | Mark | None) -> None:
-        message = secrecy.Scrubber(job.change, live if isinstance(live, dict) else None, job.stage.masks).error(cause)
+    def __init__(self, job: Job, cause: Failure, live: Obj | Mark | None, planned: Obj | None = None) -> None:
+        states = live if isinstance(live, dict) else None, planned
+        message = secrecy.Scrubber(job.change, job.stage.masks, *states).error(cause)
         code = cause.code
         if isinstance(cause, Refused) and _is_verdict(cause):
             by_rbac = cause.status == 403 and _BY_RBAC.search(cause.detail)
@@ -106,7 +107,8 @@ class _Rehearser:
                 return self._deferred(previous.effect.after if previous else None if empty else await self._read())
             return await self._rehearsed()
         except Failure as failure:
-            raise Failed(self._job, failure, self._live) from None
+            planned = self._previous.effect.after if self._previous else None
+            raise Failed(self._job, failure, self._live, planned) from None
 
     def _check_order(self) -> None:
         change, left = self._change, self._previous and self._previous.effect.after
@@ -173,7 +175,9 @@ class _Rehearser:
             raise Failure(Code.DRY_RUN_FAILED, f"{change.target} is being deleted. Apply it once it is gone.")
         reply = await self._dry_run(live, earlier.after if earlier else None)
         effect = Effect(before=before, after=reply.after, assigned=assigned(change, before, reply.after, earlier))
-        warnings = secrecy.Scrubber(change, before, self._stage.masks).texts(reply.warnings)
+        warnings = secrecy.Scrubber(change, self._stage.masks, live, earlier.after if earlier else None).texts(
+            reply.warnings
+        )
         private: list[str] = []
         if self._explain and before and change.method is Method.APPLY:
             public, private = ownership.surprises(change, effect, self._stage.masks)

@@ -1,132 +1,171 @@
 """Keeps a write from becoming a way to read, or to confirm a guess at, a masked value."""
 
 import base64
-import binascii
 import re
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
+from typing import Any
 
-import jsonpatch
 import orjson
 
 from gateway.kube.errors import Refused
 from gateway.model import resources as kinds
-from gateway.model.change import Change, Method
+from gateway.model.change import REMOVALS, Change, Method
 from gateway.model.errors import Code, Failure, invalid
-from gateway.model.masks import MARKERS, REDACTED, Masks
-from gateway.model.objects import LAST_APPLIED, Obj, canonical, clone, dig, strings
-from gateway.model.patches import merged, patched
+from gateway.model.masks import MARKERS, REDACTED, Masks, Span, covered
+from gateway.model.objects import Obj, canonical, clone, dig, strings
+from gateway.model.patches import merged, patched, with_parents
 
-_MARKER = re.compile(rf"(?:^|[:=])(?:{'|'.join(MARKERS)})(?:$|[@&;\s\"'])")
-_QUOTED_VALUE = re.compile(r'((?:Invalid|Unsupported|Duplicate) value: )("(?:[^"\\]|\\.)*+"|[\w.*&]*+[\[{(].*[\]})])')
-# These quote only the names in the request. Masking one would tell the agent that it had spelled out a secret.
-_NAMES_ONLY = re.compile(r'(unknown field "(?:[^"\\]|\\.)*+"|\S+: field not declared in schema)')
+# The API server takes a write to these only if their env vars stay the same, which would confirm a guess.
+_FROZEN = frozenset(kind.type for kind in (kinds.PODS, kinds.JOBS, kinds.CONTROLLER_REVISIONS))
+# On top of an earlier step, these show whether that step changed a value.
+_TELLTALES = ("generation", "managedFields")
+_ENCODED_MARKERS = frozenset(base64.b64encode(marker.encode()).decode() for marker in MARKERS)
+
+_STRING = r'"(?:[^"\\]++|\\.)*+"?'
+_QUOTED_VALUE = re.compile(rf"((?:Invalid|Unsupported|Duplicate) value: )({_STRING}|[\w.*&]*+[\[{{(].*+)")
+_GO_VALUE = re.compile(r"(, got )(?:&|map\[|\[).*+")
+# What follows a dump of a value is the server's explanation.
+_AFTER_DUMP = re.compile(r"[\]})](: [^\[\]{}\"]++)$")
+# What follows the first line of a refused update is a diff of the object.
+_DIFF = re.compile(r"\n(?:@@|[-+ \u00a0]\s)")
 _LONGEST_QUOTE = 200
 _LONGEST_MESSAGE = 1500
+_SHORTEST_BARE = 4
+
+
+def _from_agent(change: Change) -> bool:
+    return change.method is not Method.PUT_FIELDS and not change.restores
 
 
 def refuse_markers(change: Change) -> None:
-    if any("<redacted" in text and _MARKER.search(text) for text in strings(change.body)):
-        raise invalid(
-            f"The change to {change.target} holds {REDACTED}, which would overwrite the real value. "
-            "Leave masked values out: patch only what should change, with `patch_k8s`."
-        )
+    for text in strings(change.body) if _from_agent(change) else ():
+        if text in _ENCODED_MARKERS or any(marker in text for marker in MARKERS):
+            raise invalid(
+                f"The change to {change.target} holds {REDACTED}, which would overwrite the real value. "
+                "Leave masked values out: patch only what should change, with `patch_k8s`."
+            )
 
 
 def refuse_probing(change: Change, before: Obj, masks: Masks) -> None:
     """Try the change on a copy whose masked values are tracers, so that the verdict can't depend on the real ones."""
-    of = change.target.resource.type
-    frozen = before.get("immutable") is True or of in (kinds.PODS.type, kinds.JOBS.type)
-    if change.method is not Method.JSON_PATCH and not frozen:
+    if not _from_agent(change):
         return
-    tracer, traced = secrets.token_hex(16), clone(before)
-    for spot in list(masks.spots(traced, of)):
+    of, tracer, traced = change.target.resource.type, secrets.token_hex(16), clone(before)
+    if not (spots := masks.spots(traced, of)):
+        return
+    for spot in spots:
         spot.cover(tracer)
-    count = canonical(traced).count(tracer.encode())
-    if dig(traced, "metadata", "annotations", LAST_APPLIED):
-        traced["metadata"]["annotations"][LAST_APPLIED] = tracer
-    elif not count:
-        return
+
+    def read(operation: Obj, value: Any) -> None:
+        if tracer.encode() in canonical(value):
+            raise _denied(
+                change,
+                f"has a `{operation['op']}` that reads a masked value, or a field that shows whether one has changed. "
+                "Name a path that holds neither",
+            )
+
     if change.method is Method.JSON_PATCH:
-        after = _traced_patch(change, traced, tracer)
-        if tracer.encode() in canonical(masks.hidden(after, of)):
-            raise _denied(change, "would put a masked value where it is no longer masked")
+        traced["metadata"] |= dict.fromkeys(_TELLTALES, tracer)
+        after = patched(traced, change.body, read)
     else:
-        after = merged(traced, change.body) if isinstance(change.body, dict) else traced
-    if frozen and count:
-        kept = sum(tracer in spot.secrets for spot in masks.spots(after, of))
-        sent = isinstance(change.body, dict) and any(masks.spots(change.body, of))
-        if sent or kept < sum(tracer in spot.secrets for spot in masks.spots(traced, of)):
-            raise _denied(change, "sets a masked value that can't be changed; to replace it, delete the object first")
-
-
-def _traced_patch(change: Change, traced: Obj, tracer: str) -> Obj:
-    for index, operation in enumerate(change.body):
-        if operation["op"] == "test":
-            tested = jsonpatch.JsonPointer(operation["path"]).resolve(patched(traced, change.body[:index]), None)
-            if tracer.encode() in canonical(tested):
-                raise _denied(change, "tests a masked value, which would confirm a guess")
-    return patched(traced, change.body)
+        after = clone(merged(traced, change.body))
+    if isinstance(metadata := after.get("metadata"), dict):
+        after["metadata"] = {key: value for key, value in metadata.items() if key not in _TELLTALES}
+    frozen, spots = before.get("immutable") is True or of in _FROZEN, masks.spots(after, of)
+    if frozen and any(secret != tracer for spot in spots for secret in spot.secrets):
+        raise _denied(change, "sets a masked value that can't be changed. To replace it, delete the object first")
+    for spot in spots:
+        spot.cover(REDACTED)
+    if tracer.encode() in canonical(after):
+        raise _denied(change, "would leave a masked value where it is no longer masked. Set a new value there too")
 
 
 def _denied(change: Change, what: str) -> Failure:
-    return Failure(Code.POLICY_DENIED, f"The change to {change.target} {what}. Nothing was sent.")
+    return Failure(Code.POLICY_DENIED, f"The change to {change.target} {what}.")
 
 
 class Scrubber:
-    """Masks what the API server says about a change. Its errors and warnings can quote the whole object."""
+    """Masks what the API server says about a change. Its errors and warnings can quote the whole object.
 
-    def __init__(self, change: Change, before: Obj | None, masks: Masks) -> None:
-        self._change, self._before, self._masks = change, before, masks
+    Where the server is known to quote a value, that is cut whatever it is. In the rest, such as a webhook's words, the
+    masked values are looked for: but not one that also stands unmasked in the object or the request, where the gap
+    would tell the agent that it had guessed right.
+    """
+
+    def __init__(self, change: Change, masks: Masks, *states: Obj | None) -> None:
+        """`states` are the object as it is and, if they differ, as the plan's earlier steps will leave it."""
+        self._change, self._masks = change, masks
+        self._states = [state for state in states if state]
 
     def error(self, failure: Failure) -> str:
         if not isinstance(failure, Refused):
             return failure.message
         causes = dig(failure.details, "details", "causes") if failure.status == 422 else None
         if causes and all(cause.get("field") for cause in causes):
-            texts = self.texts(cause.get("message", "") for cause in causes[:10])
-            return "; ".join(f"{cause['field']}: {text}" for cause, text in zip(causes, texts, strict=False))
-        return self.texts([failure.detail])[0]
+            return "; ".join(f"{cause['field']}: {self._scrubbed(cause.get('message', ''))}" for cause in causes[:10])
+        return self._scrubbed(failure.detail)
 
     def texts(self, texts: Iterable[str]) -> list[str]:
-        texts = list(texts)
-        forms = sorted(set(self._forms()), key=len, reverse=True) if texts else []
-        return [_scrubbed(text, forms) for text in texts]
+        return [self._scrubbed(text) for text in texts]
 
-    def _forms(self) -> Iterator[str]:
-        of, body = self._change.target.resource.type, self._change.body
-        objects = [self._before or {}, body if isinstance(body, dict) else {}]
-        if isinstance(body, list) and self._before:
-            for operation in body:
-                with suppress(Failure):
-                    objects.append(patched(objects[-1] or self._before, [operation]))
-                del objects[2:-1]
-        for obj in objects:
-            for spot in self._masks.spots(obj, of):
-                for secret in spot.secrets:
-                    yield from _spellings(str(secret))
+    def _scrubbed(self, text: str) -> str:
+        forms, public = self._known
+
+        def elided(match: re.Match[str]) -> str:
+            if not forms and len(match[2]) <= _LONGEST_QUOTE:
+                return match[0]
+            explanation = _AFTER_DUMP.search(match[2][-_LONGEST_MESSAGE:]) if match[2][0] != '"' else None
+            return match[1] + REDACTED + (explanation[1] if explanation else "")
+
+        text = _QUOTED_VALUE.sub(elided, _DIFF.split(text, maxsplit=1)[0])
+        text = _GO_VALUE.sub(r"\1another type", text) if forms else text
+        spans: list[Span] = []
+        for form in forms:
+            if (found := list(_occurrences(form, text))) and not any(form in each for each in public):
+                spans += found
+        end = max([_LONGEST_MESSAGE, *(end for _, end in spans)])
+        return covered(text[:end], spans, REDACTED)
+
+    @cached_property
+    def _known(self) -> tuple[set[str], list[str]]:
+        """The spellings of every masked value, and all the text that is not masked."""
+        change, values, objects = self._change, [], [*self._states]
+        before = objects[-1] if objects else {}
+        if isinstance(change.body, list):
+            objects.append({"paths": [[each.get("path"), each.get("from")] for each in change.body]})
+            try:
+                fills = change.method is Method.PUT_FIELDS
+                objects.append(patched(before, with_parents(change.body, before) if fills else change.body))
+            except Failure:
+                # Then there is no telling where its values land.
+                values += [each.get("value") for each in change.body]
+        elif change.method not in REMOVALS:
+            objects += [change.body, merged(before, change.body)]
+        copies = [clone(obj) for obj in objects]
+        for copy in copies:
+            for spot in self._masks.spots(copy, change.target.resource.type):
+                values += spot.secrets
+                spot.cover("")
+        texts = {*strings(values), *(str(value) for value in values if type(value) in (int, float))}
+        public = [orjson.dumps(copies).decode(), "\n".join(strings(copies))]
+        return {form for text in texts for form in _spellings(text)}, public
 
 
 def _spellings(secret: str) -> Iterator[str]:
     plain = [secret, base64.b64encode(secret.encode()).decode()]
-    with suppress(binascii.Error, ValueError):
+    with suppress(ValueError):
         plain.append(base64.b64decode(secret, validate=True).decode())
     for text in plain:
-        escaped = orjson.dumps(text).decode()[1:-1]
-        for form in (text, escaped, *text.splitlines()):
-            if form.strip():
-                yield form if len(form) > 3 else f'"{form}"'
+        for form in {text, orjson.dumps(text).decode()[1:-1], *text.splitlines()}:
+            if form := form.strip():
+                yield form if len(form) >= _SHORTEST_BARE else f'"{form}"'
 
 
-def _scrubbed(text: str, forms: list[str]) -> str:
-    def elided(match: re.Match[str]) -> str:
-        return match[1] + REDACTED if forms or len(match[2]) > _LONGEST_QUOTE else match[0]
-
-    # What follows the first line of a refused update is a diff of the object.
-    text = _QUOTED_VALUE.sub(elided, re.split(r"\n(?:@@|[-+ \u00a0]\s)", text, maxsplit=1)[0])
-    parts = _NAMES_ONLY.split(text[: 4 * _LONGEST_MESSAGE + max(map(len, forms), default=0)])
-    for index in range(0, len(parts), 2):
-        for form in forms:
-            parts[index] = parts[index].replace(form, REDACTED)
-    return "".join(parts)[:_LONGEST_MESSAGE]
+def _occurrences(form: str, text: str) -> Iterator[Span]:
+    """Those that begin in the part which is kept, so that the cost doesn't grow with the message."""
+    end = 0
+    while (start := text.find(form, end, _LONGEST_MESSAGE + len(form))) >= 0:
+        yield start, (end := start + len(form))

@@ -109,6 +109,8 @@ class Draft:
         changes = await admitted.tool.function(preview, **admitted.arguments)
         if self._count + len(changes) > MAX_CHANGES:
             raise Failure(Code.TOO_LARGE, f"A plan holds at most {MAX_CHANGES:,} changes. Split it into several.")
+        if self._plan.undo_of:
+            changes = [change.but(restores=True) for change in changes]
         for change in changes:
             secrecy.refuse_markers(change)
         jobs = [
