@@ -1,0 +1,158 @@
+import json
+import os
+import secrets
+
+import pytest
+import yaml
+
+from gateway.children import stop
+from gateway.programs import program
+from tests.harness.cluster import configmap, deployment, eventually, pod, secret
+from tests.harness.steps import apply, restart, retag, scale, step
+from tests.ops.containers import ROOT, run
+from tests.ops.observe import counted, revision
+from tests.ops.pods import Pod
+
+CHART = ROOT / "deploy" / "helm" / "plangate"
+EVERYTHING = {
+    "publicUrl": "https://plangate.example",
+    "kubeconfigSecret": "clusters",
+    "config": {"rate-limit": 600},
+    "policy": {"volume": {"configMap": {"name": "ours"}}},
+    "rbac": {"drain": True, "readRules": [{"apiGroups": ["example.com"], "resources": ["*"], "verbs": ["get"]}]},
+    "image": {"pullSecrets": ["registry"]},
+    "ingress": {"enabled": True, "className": "edge", "tlsSecret": "tls"},
+    "serviceMonitor": {"enabled": True, "labels": {"release": "monitoring"}},
+    "extraEnv": [{"name": "SSL_CERT_FILE", "value": "/ca/ca.crt"}],
+    "extraVolumes": [{"name": "ca", "configMap": {"name": "ca"}}],
+    "extraVolumeMounts": [{"name": "ca", "mountPath": "/ca"}],
+    "podAnnotations": {"team": "sre"},
+}
+NO_RESTARTS = """# METADATA
+# title: No restarts
+# description: This team does not restart.
+# custom:
+#   remedy: Find the cause.
+package rules.no_restarts
+
+import data.lib.finding
+
+deny contains finding.of(rego.metadata.chain(), change) if {
+	input.tool == "restart_workload"
+	some change in input.changes
+}
+"""
+
+
+@pytest.fixture
+def helm(sandbox, tmp_path):
+    async def helm(*arguments, values=None, **options):
+        env = {"PATH": os.defpath, "HOME": str(tmp_path), "KUBECONFIG": str(sandbox.kubeconfig)}
+        given = () if values is None else (CHART, "--values=-")
+        return await run(program("helm"), *arguments, *given, env=env, stdin=json.dumps(values), **options)
+
+    return helm
+
+
+@pytest.fixture
+async def home(cluster):
+    """A namespace that admits only restricted pods."""
+    name = f"gateway-{secrets.token_hex(4)}"
+    await cluster.create_namespace(name)
+    labels = {f"pod-security.kubernetes.io/{mode}": "restricted" for mode in ("enforce", "warn")}
+    await cluster.patch("Namespace", name, None, {"metadata": {"labels": labels}})
+    yield name
+    await cluster.delete("Namespace", name)
+
+
+async def test_with_every_option_the_api_server_takes_every_object(helm, cluster, home):
+    await helm("lint", "--strict", values=EVERYTHING)
+    objects = list(yaml.safe_load_all(await helm("template", "team", "-n", home, values=EVERYTHING)))
+    monitor, service = (next(obj for obj in objects if obj["kind"] == kind) for kind in ("ServiceMonitor", "Service"))
+
+    built_in = yaml.safe_dump_all(obj for obj in objects if obj is not monitor)
+    await cluster.kubectl("create", "--dry-run=server", "--warnings-as-errors", "-f", "-", stdin=built_in)
+
+    assert {obj["metadata"]["labels"]["app.kubernetes.io/name"] for obj in objects} == {"plangate"}
+    assert {"Ingress", "NetworkPolicy", "PodDisruptionBudget"} <= {obj["kind"] for obj in objects}
+    assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+    assert monitor["spec"]["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"rbac": {"writeNamespace": ["shop"]}}, "writeNamespace"),
+        ({"ingress": {"enabled": True}}, "publicUrl"),
+        ({"rbac": {"impersonate": {"groups": ["sre"]}}}, "rbac.impersonate.users"),
+        ({"policy": EVERYTHING["policy"] | {"rules": {"no_restarts": NO_RESTARTS}}}, "policy.rules"),
+    ],
+)
+async def test_values_that_would_not_do_what_they_say_are_refused(helm, values, cause):
+    assert cause in await helm("template", "team", values=values, check=False)
+
+
+def test_the_default_policy_settings_are_the_shipped_ones():
+    values = yaml.safe_load((CHART / "values.yaml").read_text())
+    assert values["policy"]["settings"] == yaml.safe_load((ROOT / "policies" / "config" / "data.yaml").read_text())
+
+
+async def test_the_installed_chart_carries_plans_through_as_its_values_change(
+    helm, home, machine, postgres, cluster, namespace
+):
+    held = {"database-url": await postgres.fresh_database(), "secret-key": secrets.token_hex(32), "opa-token": "token"}
+    await cluster.apply([secret("plangate", home, held), deployment("web", namespace), pod("lone", namespace)])
+    await helm("install", "plangate", "-n", home, values={})
+    machine.stack.push_async_callback(helm, "uninstall", "plangate", "-n", home)
+    installed = await cluster.rolled_out("Deployment", "plangate", home)
+    replica = Pod(machine, cluster, (await cluster.list("Pod", home))[0])
+    await replica.start()
+    gateway = replica.containers["gateway"]
+    approver, agent = await gateway.approver(), await gateway.agent("laptop")
+    here = {"clusterId": "in-cluster"}
+    create, evict = (
+        apply(configmap("new", namespace), **here),
+        step("evict_pod", namespace=namespace, podName="lone", **here),
+    )
+
+    # As installed, it reads all but Secrets, and changes only workloads: not its own.
+    assert await machine.opa_is_closed("token")
+    await agent.carry_out(approver, scale(namespace, "web", 2, **here), retag(namespace, "web", "2.0.0", **here))
+    await agent.call("diagnose_workload", namespace=namespace, kind="Deployment", name="web", **here)
+    assert (await agent.call("get_node_metrics", **here))["rows"]
+    secrets_list = await agent.refused("list_k8s", apiGroup="", resource="secrets", namespace=namespace, **here)
+    assert [secrets_list.code, *[(await agent.refused_steps(each)).code for each in (create, evict)]] == [
+        "FORBIDDEN"
+    ] * 3
+    assert (await agent.refused_steps(scale(home, "plangate", 0, **here))).code == "POLICY_DENIED"
+
+    # More rights, and a new rule, need no restart.
+    before = await revision(machine)
+    rules = [{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["create", "patch"]}]
+    rbac = {"drain": True, "writeNamespaces": [namespace], "writeRules": rules}
+    await helm(
+        "upgrade", "plangate", "-n", home, values={"rbac": rbac, "policy": {"rules": {"no_restarts": NO_RESTARTS}}}
+    )
+    await replica.sync_volumes()
+    await eventually(lambda: _differs(machine, before))
+    await agent.carry_out(approver, create, evict)
+    assert "Find the cause" in (await agent.refused_steps(restart(namespace, "web", **here))).message
+    assert (await agent.refused_steps(apply(configmap("new", "default"), **here))).code == "FORBIDDEN"
+
+    # When it impersonates, it has no rights of its own. A broken edit leaves the policy as it was.
+    await cluster.kubectl("create", "rolebinding", "edit", "--clusterrole=edit", "--user=sre", "-n", namespace)
+    values = {"rbac": {"impersonate": {"users": ["sre"]}}, "policy": {"settings": {"force_approval": "no"}}}
+    await helm("upgrade", "plangate", "-n", home, values=values)
+    await replica.sync_volumes()
+    await eventually(lambda: counted(machine, "policy_broken"))
+    await (await gateway.agent("personal", "--as", "sre")).carry_out(approver, scale(namespace, "web", 3, **here))
+    assert (await agent.refused("list_workloads", namespace=namespace, **here)).code == "FORBIDDEN"
+
+    assert (await cluster.get("Deployment", "plangate", home))["spec"] == installed["spec"]
+    for container in reversed(replica.containers.values()):
+        await stop(container.process, grace=60)
+        assert container.process.returncode == 0, container.log.read_text()
+
+
+async def _differs(gateway, earlier):
+    return await revision(gateway) not in (earlier, None)
