@@ -12,18 +12,20 @@ from limits.strategies import FixedWindowRateLimiter
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.datastructures import Headers
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from gateway.flow.dispatch import Dispatcher
 from gateway.model.errors import Code, Failure
 from gateway.model.principal import Principal
-from gateway.server.handlers import CALLER, build_server, error_text
+from gateway.server.handlers import CALLER, build_server
 from gateway.settings import Settings
 
 MAX_BODY_BYTES = 10 * 2**20
 
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
+# Outside the range that JSON-RPC reserves, to whose codes clients give meanings of their own.
+_REFUSED = -31000
 
 
 class Endpoint:
@@ -75,7 +77,9 @@ class Endpoint:
 
 
 def _error(status: int, code: Code, message: str, headers: dict[str, str]) -> Response:
-    return Response(error_text(Failure(code, message)), status, headers, "application/json")
+    """As a JSON-RPC error: of any other body, the Python SDK's client shows only that there was an error."""
+    error = {"code": _REFUSED, "message": f"{code.value}: {message}", "data": {"errorCode": code.value}}
+    return JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, status, headers)
 
 
 def _hosts(settings: Settings) -> TransportSecuritySettings:

@@ -22,7 +22,7 @@ async def test_without_a_key_the_answer_says_how_to_get_one(gateway, credential)
 
     assert response.status_code == 401
     assert response.headers["www-authenticate"].startswith("Bearer")
-    assert "plangate key create" in response.json()["message"]
+    assert "plangate key create" in response.json()["error"]["message"]
 
 
 async def test_a_revoked_key_fails_on_its_next_request(gateway):
