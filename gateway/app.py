@@ -43,9 +43,11 @@ async def serving(settings: Settings) -> AsyncIterator[Services]:
         listener = stack.enter_context(listen(settings))
         clusters = Clusters.load(settings)
         stack.push_async_callback(clusters.close)
+        # The store comes last, so that a start that fails neither makes nor migrates one.
+        policy = await stack.enter_async_context(Policy.start(settings))
         store = await stack.enter_async_context(Store.open(settings))
         ledger = Ledger(store)
-        policy = await stack.enter_async_context(Policy.start(settings, lambda reload: record_reload(ledger, reload)))
+        await policy.report_to(lambda reload: record_reload(ledger, reload))
         services = Services(clusters, policy, store, ledger, settings.public_url)
         runner = Runner(services)
         lifecycle = Lifecycle(services, runner)
@@ -54,8 +56,19 @@ async def serving(settings: Settings) -> AsyncIterator[Services]:
         notifier = Notifier(settings.notify, services.review_url, metrics.failed_notifications.inc)
         stack.push_async_callback(notifier.close)
         ledger.listeners += [metrics.count, notifier.tell, log_entry]
-        endpoint = Endpoint(dispatcher, settings, store.accounts.agent_for)
-        site = build_site(Desk(lifecycle), settings, [*probes(services), metrics_route(metrics)])
+        routes, broker = [*probes(services), metrics_route(metrics)], None
+        if settings.oidc_issuer or settings.oidc_client_id:
+            from gateway.flow.sso.broker import Broker
+            from gateway.server.tokens import Tokens
+
+            broker = Broker(services, settings)
+            stack.push_async_callback(broker.issuer.close)
+            tokens = Tokens(services, broker)
+            endpoint = Endpoint(dispatcher, settings, tokens.authenticate, tokens.challenge)
+            routes += tokens.routes
+        else:
+            endpoint = Endpoint(dispatcher, settings, store.accounts.agent_for)
+        site = build_site(Desk(lifecycle), settings, routes, broker)
 
         # The transport's task group must be left by the task that entered it, which the caller's need not be.
         server = _Server(_routed(endpoint, site))

@@ -88,6 +88,12 @@ class Policy:
                     task.cancel()
                 await asyncio.wait(tasks)
 
+    async def report_to(self, on_reload: OnReload) -> None:
+        """For a listener that did not exist at the start. It hears of a problem that stands."""
+        self._on_reload = on_reload
+        if self.problem:
+            await on_reload(Reload(self.revision, self.problem))
+
     @property
     def pid(self) -> int | None:
         """Of the supervised OPA."""
