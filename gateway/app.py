@@ -71,7 +71,7 @@ async def serving(settings: Settings) -> AsyncIterator[Services]:
         site = build_site(Desk(lifecycle), settings, routes, broker)
 
         # The transport's task group must be left by the task that entered it, which the caller's need not be.
-        server = _Server(_routed(endpoint, site))
+        server = _Server(_routed(endpoint, site, metrics))
         served = asyncio.create_task(server.serve_with(endpoint, listener))
         upkeep = asyncio.create_task(keep_up(lifecycle, runner))
         try:
@@ -84,18 +84,21 @@ async def serving(settings: Settings) -> AsyncIterator[Services]:
             served.result()
 
 
-def _routed(endpoint: Endpoint, site: ASGIApp) -> ASGIApp:
+def _routed(endpoint: Endpoint, site: ASGIApp, metrics: Metrics) -> ASGIApp:
     """Agents' calls pass none of the pages' middleware."""
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         request_id.set(current := secrets.token_hex(8))
+        from_agent = scope["path"] in ("/mcp", "/mcp/")
 
         async def send_with_id(message: Message) -> None:
             if message["type"] == "http.response.start":
                 message["headers"] = [*message.get("headers", ()), (b"x-request-id", current.encode())]
+                if from_agent:
+                    metrics.count_answer(message["status"])
             await send(message)
 
-        await (endpoint if scope["path"] in ("/mcp", "/mcp/") else site)(scope, receive, send_with_id)
+        await (endpoint if from_agent else site)(scope, receive, send_with_id)
 
     return app
 

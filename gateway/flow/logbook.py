@@ -15,4 +15,4 @@ def log_entry(entry: Entry, plan: Plan | None) -> None:
         return
     fields = {name: value for name in _FIELDS if (value := getattr(entry, name))}
     fields |= {"danger_level": entry.level} if entry.level else {}
-    log.info(entry.event.value, extra=fields | ({"status": plan.status} if plan else {}))
+    log.info(entry.event.value, extra=fields | ({"plan_status": plan.status} if plan else {}))

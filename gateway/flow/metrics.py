@@ -18,6 +18,7 @@ from gateway.tools.registry import Tool
 
 _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 _ENDS = ("APPLIED", "PARTIAL_APPLIED", "FAILED", "REJECTED", "CANCELED", "EXPIRED")
+_REFUSALS = (400, 401, 403, 413, 421, 429, 503)
 # Well within a scrape's time-out, so that a hung database shows as down rather than as a gap.
 _PROBE_SECONDS = 3
 
@@ -40,7 +41,11 @@ class Metrics:
         self._calls = self._counter(
             "calls", "Agents' calls; error_code is empty for a success.", tool=[*tools, "unknown"], error_code=[""]
         )
-        self._errors = self._counter("call_errors", "Agents' calls that failed.", error_code=list(Code))
+        codes: list[str] = [code for code in Code if code not in (Code.UNAUTHENTICATED, Code.RATE_LIMITED)]
+        self._errors = self._counter("call_errors", "Agents' calls that failed.", error_code=codes)
+        self._refused = self._counter(
+            "requests_refused", "Requests to /mcp that never became a call.", status=list(map(str, _REFUSALS))
+        )
         self._ended = self._counter("plans_ended", "Plans that ended.", status=[PlanStatus(end) for end in _ENDS])
         self._reloads = self._counter("policy_reloads", "Edits of the policy.", result=["loaded", "failed"])
         self.failed_notifications = self._counter("notification_failures", "Messages that a receiver did not get.")
@@ -70,6 +75,11 @@ class Metrics:
             self._reloads.labels("loaded" if entry.success else "failed").inc()
         if not entry.success and _is_blocked(entry):
             self._count_step("blocked", entry.level, entry.tool)
+
+    def count_answer(self, status: int) -> None:
+        """Of /mcp. Its refusals leave no entry to count."""
+        if status in _REFUSALS:
+            self._refused.labels(status).inc()
 
     async def exposition(self) -> bytes:
         """Prometheus's text format."""
