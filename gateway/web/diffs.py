@@ -13,9 +13,10 @@ from gateway.model.objects import Obj
 from gateway.model.text import visible
 from gateway.model.yaml_writer import write_yaml
 from gateway.web.alignment import common_ends, shared_lines
+from gateway.web.words import counted
 
 _CONTEXT = 2
-_FIRST = {"apiVersion": 0, "kind": 1, "metadata": 2, "name": 3}
+_FIRST = {"apiVersion": 0, "kind": 1, "metadata": 2, "name": 3, "image": 4}
 _WORDS = re.compile(r"\w+|.")
 _LONGEST_MARKED = 2000
 
@@ -72,36 +73,40 @@ def _spelled_out(text: str) -> str:
 
 def _in_view(rows: Sequence[Row]) -> list[bool]:
     """Each changed line, its neighbours, and the keys above it that say where in the object it is."""
+    # A list's dashes stand in its key's column, and an item's first line holds its name.
+    depths = [len(line) - len(text) + text.startswith("- ") for _, line in rows for text in [line.lstrip(" ")]]
     in_view = [False] * len(rows)
-    parents: list[tuple[int, int]] = []
+    parents: list[int] = []
     for index, (sign, line) in enumerate(rows):
-        if text := line.lstrip(" "):
-            # A list's dashes stand in its key's column, and an item's first line holds its name.
-            depth = len(line) - len(text) + text.startswith("- ")
-            while parents and parents[-1][0] >= depth:
+        if line.strip():
+            while parents and depths[parents[-1]] >= depths[index]:
                 parents.pop()
-            parents.append((depth, index))
+            parents.append(index)
         if sign != " ":
-            for near in range(max(0, index - _CONTEXT), min(len(rows), index + _CONTEXT + 1)):
+            # The tail of a deeper block above would look as if it belonged to the last key in view.
+            first = index
+            while first > max(0, index - _CONTEXT) and depths[first - 1] <= depths[index]:
+                first -= 1
+            for near in (*parents, *range(first, min(len(rows), index + _CONTEXT + 1))):
                 in_view[near] = True
-            for _, parent in parents:
-                in_view[parent] = True
-    for index, shown in enumerate(in_view):
-        if not shown and all(in_view[max(0, index - 1) : index]) and all(in_view[index + 1 : index + 2]):
-            in_view[index] = True  # A gap of one line takes as much room as the line.
     return in_view
 
 
 def _html(rows: Sequence[Row], in_view: Sequence[bool]) -> Iterator[str]:
-    for (changed, shown), run in groupby(zip(rows, in_view, strict=True), lambda each: (each[0][0] != " ", each[1])):
-        block = [row for row, _ in run]
+    for changed, run in groupby(zip(rows, in_view, strict=True), lambda each: each[0][0] != " "):
+        block = list(run)
         if changed:
-            yield from _changed(*([line for sign, line in block if sign == side] for side in "-+"))
-        elif shown:
-            yield from (_element("span", " ", [line]) for _, line in block)
-        else:
-            lines = _element("span", " ", [line for _, line in block])
-            yield f'<span class="gap"><i>⋯ {len(block):,} unchanged lines</i>{lines}</span>'
+            yield from _changed(*([line for (sign, line), _ in block if sign == side] for side in "-+"))
+            continue
+        # Between two changes the gaps are counted once, so that the keys which lead to the next read as one path.
+        label = f"<i>⋯ {counted(sum(not shown for _, shown in block), 'unchanged line')}</i>"
+        for shown, part in groupby(block, lambda each: each[1]):
+            lines = [line for (_, line), _ in part]
+            if shown:
+                yield from (_element("span", " ", [line]) for line in lines)
+            else:
+                yield f'<span class="gap">{label}{_element("span", " ", lines)}</span>'
+                label = ""
 
 
 def _changed(removed: list[str], added: list[str]) -> Iterator[str]:

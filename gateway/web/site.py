@@ -1,6 +1,7 @@
 """Everything but /mcp."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -18,6 +19,9 @@ from gateway.web.guard import Guard
 from gateway.web.rendering import STATIC
 from gateway.web.visit import Site, Visit
 
+if TYPE_CHECKING:
+    from gateway.flow.sso.broker import Broker
+
 _MAX_FORM_BYTES = 256 * 1024
 _PROBLEMS = {
     404: Failure(Code.NOT_FOUND, "There is no page at this address."),
@@ -26,7 +30,7 @@ _PROBLEMS = {
 }
 
 
-def build_site(desk: Desk, settings: Settings, routes: Sequence[BaseRoute]) -> ASGIApp:
+def build_site(desk: Desk, settings: Settings, routes: Sequence[BaseRoute], broker: "Broker | None" = None) -> ASGIApp:
     """`routes` need no session, and answer under any host name, as a probe or a scraper uses the pod's address."""
     site = Site(desk, settings)
 
@@ -38,6 +42,10 @@ def build_site(desk: Desk, settings: Settings, routes: Sequence[BaseRoute]) -> A
         return response
 
     own = [route for module in (login, plans, audit, keys) for route in module.routes(site)]
+    if broker:
+        from gateway.web import sso
+
+        own += sso.routes(site, broker)
     pages = Starlette(
         routes=[*own, Mount("/static", _Assets(directory=STATIC))],
         exception_handlers={HTTPException: refused},

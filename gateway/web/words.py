@@ -67,12 +67,12 @@ def headline(changes: Sequence[Shown]) -> str:
     """One line for any number of changes that are not idle."""
     if len(changes) <= 1:
         return sentence(changes[0]) if changes else "Nothing changes"
-    parts = []
+    parts: list[str] = []
     for action, group in _by_action(changes):
         kinds = {each.target.resource.kind for each in group}
         if len(group) == 1:
             cordons = [edit.path for edit in _edits(group[0]) if edit.after is True] == [("spec", "unschedulable")]
-            parts.append(f"{'cordon' if cordons else VERBS[action]} {group[0].target}")
+            parts.insert(0 if cordons else len(parts), f"{'cordon' if cordons else VERBS[action]} {group[0].target}")
         else:
             parts.append(f"{VERBS[action]} {counted(len(group), kinds.pop() if len(kinds) == 1 else 'object')}")
     text = listed(parts)

@@ -42,9 +42,8 @@ function linkSteps() {
     const out = steps.filter((box) => !box.checked).map((box) => box.value);
     const chosen = document.getElementById("chosen");
     if (!chosen) return;
-    chosen.textContent = out.length
-      ? `${steps.length - out.length} of ${steps.length} steps will run. Left out: ${out.join(", ")}.`
-      : `All ${steps.length} steps will run.`;
+    chosen.textContent = `${steps.length - out.length} of ${steps.length} steps will run.`;
+    if (out.length) chosen.append(` Left out: ${out.join(", ")}.`);
   };
   for (const box of boxes.values()) box.onchange = () => settle(box.checked);
   if (boxes.size) settle(false);
@@ -71,13 +70,14 @@ function countDown() {
   }
 }
 
-// The page is replaced only when the plan itself has changed, so never under a person who is merely reading it.
+// While a person can still approve, their ticks are never replaced: the gateway refuses them if they no longer fit.
 async function follow() {
   for (let plan; (plan = document.getElementById("plan"))?.dataset.progress; ) {
     await pause(plan.dataset.status === "APPLYING" ? 700 : 2500);
     if (document.hidden) continue;
     try {
       const now = await (await get(plan.dataset.progress)).json();
+      if (now.status === "PENDING" && document.getElementById("approve")) continue;
       if (String(now.version) !== plan.dataset.version) {
         await refresh(plan);
       } else if (now.status === "APPLYING") {

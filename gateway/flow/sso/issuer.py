@@ -1,0 +1,113 @@
+"""The OpenID Connect issuer: its endpoints, its keys, and whether a token is its own."""
+
+import asyncio
+import logging
+import math
+import time
+from typing import NamedTuple
+
+import httpx2
+from joserfc import jwt
+from joserfc.errors import BadSignatureError, InvalidKeyIdError, JoseError
+from joserfc.jwk import KeySet
+from joserfc.jws import JWSRegistry
+
+from gateway.model.errors import Code, Failure
+
+log = logging.getLogger(__name__)
+
+TIMEOUT_SECONDS = 5
+LEEWAY_SECONDS = 30
+FRESH_SECONDS = 300
+"""Then the keys are fetched again, so that one which the issuer has withdrawn stops working."""
+TRUSTED_SECONDS = 3600
+"""For how long they serve while the issuer is down."""
+PAUSE_SECONDS = 2.0
+"""Between two fetches, since anyone can send a token with an unknown key."""
+
+# No HMAC and no `none`: whoever can read the keys must not be able to sign.
+_ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)] + ["EdDSA", "Ed25519"]
+
+
+class IssuerDown(Failure):
+    def __init__(self, url: str, cause: str) -> None:
+        super().__init__(Code.UNAUTHENTICATED, f"The issuer {url} can't be used: {cause}. Try again in a moment.")
+
+
+class Published(NamedTuple):
+    authorization_endpoint: str
+    token_endpoint: str
+    auth_methods: list[str]
+    keys: KeySet
+    time: float
+
+
+class Issuer:
+    """Nothing is fetched before it is needed, so the gateway starts whether or not the issuer is up."""
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self._published: Published | None = None
+        self._fetching: asyncio.Task[None] | None = None
+        self._fetched_at = -math.inf
+        self._problem = ""
+        self._registry = JWSRegistry(algorithms=_ALGORITHMS, strict_check_header=False)
+        self._registry.max_header_length = 16384  # Some issuers put their certificate chain there.
+
+    async def close(self) -> None:
+        if self._fetching:
+            self._fetching.cancel()
+            await asyncio.wait([self._fetching])
+
+    async def published(self, *, anew: bool = False) -> Published:
+        age = time.monotonic() - self._published.time if self._published else math.inf
+        if anew or age > FRESH_SECONDS:
+            if self._fetching is None and time.monotonic() - self._fetched_at >= PAUSE_SECONDS:
+                self._fetching = asyncio.create_task(self._refresh())
+            if self._fetching and (anew or age > TRUSTED_SECONDS):
+                await asyncio.shield(self._fetching)
+        if self._published is None or time.monotonic() - self._published.time > TRUSTED_SECONDS:
+            raise IssuerDown(self.url, self._problem)
+        return self._published
+
+    async def verified(self, token: str, audience: str) -> jwt.Token:
+        """Raises JoseError, or ValueError for what is no JWT at all."""
+        try:
+            decoded = jwt.decode(token, (await self.published()).keys, registry=self._registry)
+        except (InvalidKeyIdError, BadSignatureError):
+            decoded = jwt.decode(token, (await self.published(anew=True)).keys, registry=self._registry)
+        jwt.JWTClaimsRegistry(
+            leeway=LEEWAY_SECONDS,
+            iss={"essential": True, "value": self.url},
+            aud={"essential": True, "value": audience},
+            sub={"essential": True},
+            exp={"essential": True},
+        ).validate(decoded.claims)
+        return decoded
+
+    async def _refresh(self) -> None:
+        try:
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                self._published = await self._fetch()
+        except (httpx2.HTTPError, TimeoutError, JoseError, ValueError, KeyError, TypeError) as error:
+            cause = f"its configuration lacks {error}" if isinstance(error, KeyError) else str(error).split("\n")[0]
+            self._problem = cause or f"no answer in {TIMEOUT_SECONDS} s"
+            log.warning("The issuer %s can't be used: %s", self.url, self._problem)
+        finally:
+            self._fetching, self._fetched_at = None, time.monotonic()
+
+    async def _fetch(self) -> Published:
+        # Making a client reads the trusted certificates, which takes a while.
+        async with await asyncio.to_thread(httpx2.AsyncClient) as http:
+            found = await http.get(f"{self.url.rstrip('/')}/.well-known/openid-configuration")
+            config = found.raise_for_status().json()
+            if config["issuer"] != self.url:
+                raise ValueError(f"it calls itself {config['issuer']!r}, and --oidc-issuer must be exactly that")
+            keys = (await http.get(config["jwks_uri"])).raise_for_status().json()
+        return Published(
+            config["authorization_endpoint"],
+            config["token_endpoint"],
+            config.get("token_endpoint_auth_methods_supported") or ["client_secret_basic"],
+            KeySet.import_key_set(keys),
+            time.monotonic(),
+        )
