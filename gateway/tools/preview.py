@@ -7,6 +7,7 @@ from gateway.kube.errors import UnknownKind
 from gateway.kube.reader import Reader
 from gateway.model.change import Rehearsal
 from gateway.model.decision import Scope
+from gateway.model.errors import Code, Failure
 from gateway.model.masks import Masks
 from gateway.model.objects import CHANGE_CAUSE, Obj, dig
 from gateway.model.patches import put
@@ -49,6 +50,11 @@ class Preview(Reader):
         if target.key in self.planned:
             return self.planned[target.key].effect.after
         return await self.live(target)
+
+    async def get(self, target: Target) -> Obj:
+        if (last := self.planned.get(target.key)) and last.effect.after is None:
+            raise Failure(Code.NOT_FOUND, f"{target} won't exist after step {last.ref[0]}. Change the steps' order.")
+        return await super().get(target)
 
     async def live(self, target: Target) -> Obj | None:
         """The object as it is now, whatever the plan does to it."""

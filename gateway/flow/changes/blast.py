@@ -81,10 +81,20 @@ async def _facts(survey: Survey, rehearsal: Rehearsal, scalers: list[Rehearsal])
 def _rollout(before: Obj, after: Obj) -> Facts:
     scheduled = dig(before, "status", "currentNumberScheduled") or 0
     old, new = (_or(dig(side, "spec", "replicas"), scheduled) for side in (before, after))
-    held = dig(after, "spec", "paused") or dig(after, "spec", "updateStrategy", "type") == "OnDelete"
-    rolls = not held and not same(dig(before, "spec", "template"), dig(after, "spec", "template"))
-    partition = _or(dig(after, "spec", "updateStrategy", "rollingUpdate", "partition"), 0)
-    return Facts(restarts=max(0, min(old, new) - partition) if rolls else 0, stops=max(0, old - new))
+    restarts = min(old, new) - _partition(after)
+    if same(dig(before, "spec", "template"), dig(after, "spec", "template")):
+        # Only a rollout that was held back, and is now let go, replaces pods.
+        updated = dig(before, "status", "updatedReplicas") or dig(before, "status", "updatedNumberScheduled")
+        restarts = restarts - _or(updated, 0) if _held(before) or _partition(after) < _partition(before) else 0
+    return Facts(restarts=0 if _held(after) else max(0, restarts), stops=max(0, old - new))
+
+
+def _held(workload: Obj) -> bool:
+    return bool(dig(workload, "spec", "paused") or dig(workload, "spec", "updateStrategy", "type") == "OnDelete")
+
+
+def _partition(workload: Obj) -> int:
+    return _or(dig(workload, "spec", "updateStrategy", "rollingUpdate", "partition"), 0)
 
 
 def _or(number: object, default: int) -> int:

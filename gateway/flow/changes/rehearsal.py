@@ -12,12 +12,12 @@ from gateway.flow.changes.references import containers, is_new, must_run_first, 
 from gateway.flow.changes.stage import Stage
 from gateway.kube.errors import Refused
 from gateway.kube.writer import Reply
-from gateway.model.change import REMOVALS, Action, Change, Effect, Method, Ref, Rehearsal
+from gateway.model.change import ASSIGNED, REMOVALS, Action, Change, Effect, Method, Ref, Rehearsal
 from gateway.model.diff import ABSENT, Mark
 from gateway.model.errors import Code, Failure, invalid
-from gateway.model.objects import Obj, dig, uid_of, version_of
+from gateway.model.objects import Obj, dig, strings, uid_of, version_of
 from gateway.model.patches import merged, patched, with_parents
-from gateway.model.resources import DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS
+from gateway.model.resources import CRDS, DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS
 from gateway.model.target import Key
 
 ATTEMPTS = 20
@@ -61,7 +61,7 @@ def _is_verdict(refusal: Refused) -> bool:
 async def rehearse(jobs: Sequence[Job], planned: Mapping[Key, Rehearsal], *, explain: bool) -> list[Rehearsal]:
     """Rehearse in the light of what is `planned`: the last change to each object that will have run by then.
 
-    With `explain`, also find out what an apply takes from other field managers.
+    With `explain`, also look for what only a proposal needs: an apply's surprises, and a dependent change's typos.
     """
     slots = asyncio.Semaphore(_AT_ONCE)
     latest: dict[Key, asyncio.Task[Rehearsal]] = {}
@@ -97,14 +97,8 @@ class _Rehearser:
         try:
             self._check_order()
             previous = self._previous
-            if previous and is_new(previous):
-                return self._deferred(_unborn(previous))
-            if previous and (previous.deferred or previous.effect.after is None):
-                return self._deferred(previous.effect.after)
-            if self._first:
-                around = containers(self._change.target)
-                empty = any(is_new(self._referred[key]) for key in around if key in self._referred)
-                return self._deferred(previous.effect.after if previous else None if empty else await self._read())
+            if self._first or (previous and (previous.deferred or is_new(previous) or previous.effect.after is None)):
+                return await self._deferred(await self._by_then())
             return await self._rehearsed()
         except Failure as failure:
             planned = self._previous.effect.after if self._previous else None
@@ -130,7 +124,14 @@ class _Rehearser:
         self._live = live = None if meant and meant != uid_of(live) else live
         return live
 
-    def _deferred(self, before: Obj | None) -> Rehearsal:
+    async def _by_then(self) -> Obj | None:
+        """The object as the plan's earlier changes will leave it."""
+        if self._previous:
+            return _unborn(self._previous) if is_new(self._previous) else self._previous.effect.after
+        holders = (self._referred.get(key) for key in containers(self._change.target))
+        return None if any(holder and is_new(holder) for holder in holders) else await self._read()
+
+    async def _deferred(self, before: Obj | None) -> Rehearsal:
         """The change as submitted, since the cluster can't rehearse it yet."""
         change, after = self._change, None
         self._require(before)
@@ -139,7 +140,21 @@ class _Rehearser:
         elif before is not None and change.method not in REMOVALS:
             fills = change.method is Method.PUT_FIELDS
             after = patched(before, with_parents(change.body, before) if fills else change.body)
+        if after is not None and dig(after, "metadata", "name") != change.target.name:
+            raise Failure(Code.DRY_RUN_FAILED, f"A patch can't change the name of {change.target}, or remove it.")
+        if self._explain and after is not None and not uid_of(before):
+            await self._check_fields(after)
         return self._result(Effect(before=before, after=after), (), deferred=True)
+
+    async def _check_fields(self, new: Obj) -> None:
+        """The API server checks names and types before it looks for what an object needs, so a typo is found now."""
+        if any(each.target.resource == CRDS for each in self._first) or ASSIGNED in strings(new):
+            return
+        try:
+            await self._stage.writer.rehearse(self._change.but(method=Method.APPLY, body=new), None)
+        except Refused as refusal:
+            if "failed to create typed patch object" in refusal.detail:
+                raise
 
     def _require(self, before: Obj | None) -> None:
         if before is not None:
@@ -190,6 +205,8 @@ class _Rehearser:
         except Refused as refusal:
             if self._change.method is Method.EVICT and refusal.status == 429:
                 return Reply(None, ())  # A budget blocks it for now, which its blast radius will say.
+            if self._change.method is Method.JSON_PATCH and refusal.status == 422:
+                patched(on or live or {}, self._change.body)  # The server doesn't say which operation failed.
             raise
 
     def _result(self, effect: Effect, warnings: Sequence[str], *, deferred: bool = False) -> Rehearsal:

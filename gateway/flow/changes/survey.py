@@ -13,6 +13,7 @@ from gateway.model.target import Resource
 T = TypeVar("T")
 
 _MOST = 20_000
+_SECONDS = 20.0
 # Records and views of other objects, which nobody misses.
 _PASSING = frozenset({"events", "endpoints", "endpointslices"})
 
@@ -32,8 +33,10 @@ class Survey:
     async def objects(self, resource: Resource, namespace: str | None, *, metadata_only: bool = False) -> Found:
         async def look() -> Found:
             try:
-                async with self._slots:
+                async with asyncio.timeout(_SECONDS), self._slots:
                     found = await self.reader.objects(resource, namespace, metadata_only=metadata_only, at_most=_MOST)
+            except TimeoutError:
+                return Found([], (resource.plural,))
             except Failure as failure:
                 return Found([], () if failure.code is Code.NOT_FOUND else (resource.plural,))
             for obj in found:

@@ -44,8 +44,8 @@ async def apply_k8s(
 
 
 async def _check_agreement(cluster: Preview, found: Resource, api_group: str | None, resource: str | None) -> None:
-    """Alone, an `apiGroup` of "" is taken for a client's way of leaving it out."""
-    named = await cluster.resource(found.group if api_group is None else api_group, resource) if resource else found
+    """An `apiGroup` of "" is taken for a client's way of leaving it out."""
+    named = await cluster.resource(api_group or found.group, resource) if resource else found
     if named.type != found.type or (api_group and api_group != found.group):
         raise invalid(
             f"The manifest holds a {found.kind} ({found.api_version}), which is not what `apiGroup` and `resource` "
