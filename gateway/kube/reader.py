@@ -1,5 +1,6 @@
 """One caller's view of one cluster: it keeps to the caller's area, and masks what it returns."""
 
+import asyncio
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -27,6 +28,8 @@ T = TypeVar("T")
 
 _CHUNK = 500
 _RESTARTS = 3
+_SLOW_TO_MASK = 500_000
+"""Bytes. More than this is masked in a thread, so that other callers don't wait for it."""
 _NAMESPACE_NAME = re.compile(r"[a-z0-9-]{1,63}")
 _REVIEWS = Resource("authorization.k8s.io", "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview", False)
 
@@ -60,7 +63,7 @@ class Reader:
     async def find(self, target: Target) -> Obj | None:
         self._keep_inside(target.resource, target.place.namespace)
         try:
-            return self._shown(await self._json(target.path), target.resource)
+            return (await self._all_shown([await self._json(target.path)], target.resource))[0]
         except Refused as refusal:
             if refusal.status == HTTPStatus.NOT_FOUND:
                 return None
@@ -136,7 +139,7 @@ class Reader:
     ) -> Chunk[Obj]:
         answer = await self._list(resource, home, selectors, span, AS_METADATA if metadata_only else AS_OBJECTS)
         identity = {"apiVersion": resource.api_version, "kind": resource.kind}
-        return Chunk.of(answer, [self._shown(obj | identity, resource) for obj in answer["items"] or ()])
+        return Chunk.of(answer, await self._all_shown([obj | identity for obj in answer["items"] or ()], resource))
 
     async def table(
         self, resource: Resource, home: str | None, selectors: Selectors, span: Span, *, with_namespace: bool = False
@@ -235,11 +238,16 @@ class Reader:
         reveal = self.scope.reveal
         return None if (reveal.whole if home is None else reveal.covers(home)) else self._masks
 
-    def _shown(self, obj: Obj, resource: Resource) -> Obj:
+    async def _all_shown(self, objects: list[Obj], resource: Resource) -> list[Obj]:
+        def shown(obj: Obj) -> Obj:
+            masks = self._masks_in(_home_of(obj, resource))
+            return masks.hide(obj, resource.type) if masks else tidy(obj)
+
         if self._masks is None:
-            return obj
-        masks = self._masks_in(_home_of(obj, resource))
-        return masks.hide(obj, resource.type) if masks else tidy(obj)
+            return objects
+        if len(orjson.dumps(objects)) < _SLOW_TO_MASK:
+            return list(map(shown, objects))
+        return await asyncio.to_thread(list, map(shown, objects))
 
 
 def _home_of(obj: Obj, resource: Resource) -> str:

@@ -19,6 +19,12 @@ def _not_a_boolean(value: Any) -> Any:
     return value
 
 
+def _not_too_long(paths: list[str]) -> list[str]:
+    if len(ascii(paths)) > 10_000:
+        raise ValueError("should be under 10,000 bytes in all")
+    return paths
+
+
 Whole = Annotated[int, BeforeValidator(_not_a_boolean)]
 Count = Annotated[Whole, Field(ge=0, le=2**31 - 1)]
 
@@ -34,8 +40,9 @@ FieldSelector = Annotated[str, Field(description="Such as status.phase=Running",
 Limit = Annotated[Whole, Field(ge=1, le=2000)]
 Continue = Annotated[str, Field(description="From the previous page", max_length=10_000)]
 Fields = Annotated[
-    list[Annotated[str, Field(max_length=1000)]],
+    list[str],
     Field(description='Only these paths, such as spec.containers[*].image or data["a.b"]', max_length=50),
+    AfterValidator(_not_too_long),
 ]
 Offset = Annotated[Whole, Field(ge=0, description="Reads a cut result in parts, from 0")]
 ListOption = Annotated[str, Field(max_length=10_000)]

@@ -69,15 +69,19 @@ class Page:
     refusals: list[Refused] = field(default_factory=list)
     """Of the sources that the cluster's RBAC closes."""
 
+    @property
+    def room(self) -> int:
+        return ROOM - min(size(self.columns), ROOM // 2)
+
     def add(self, rows: list[Row]) -> int:
         """Takes the leading rows that fit, and returns how many."""
         rows = rows[: self.limit - len(self.rows)]
-        length = size(rows)
-        if self.used + length > ROOM:
+        length, room = size(rows), self.room
+        if self.used + length > room:
             ends = list(accumulate(size(row) + 1 for row in rows))
-            count = bisect_right(ends, ROOM - self.used)
+            count = bisect_right(ends, room - self.used)
             if rows and not count and not self.rows:
-                rows, self.shortened = [abridge(rows[0], ROOM)], True
+                rows, self.shortened = [abridge(rows[0], room)], True
             else:
                 rows = rows[:count]
             length = size(rows)
@@ -86,7 +90,7 @@ class Page:
         return len(rows)
 
     def fit(self, otherwise: int) -> int:
-        return max(1, int(_FILL * ROOM * len(self.rows) / self.used)) if self.rows else otherwise
+        return max(1, int(_FILL * self.room * len(self.rows) / self.used)) if self.rows else otherwise
 
     def result(self, cursor: object = None) -> Obj:
         result: Obj = {"columns": self.columns, "rows": self.rows}
@@ -138,7 +142,8 @@ async def page(sources: Mapping[str, Source], query: object, limit: int | None, 
 
 def page_of(
     columns: Sequence[str],
-    keyed: Iterable[tuple[str, Row]],
+    keyed: Iterable[tuple[str, T]],
+    row: Callable[[T], Row],
     query: object,
     limit: int | None,
     continue_: str | None,
@@ -146,13 +151,13 @@ def page_of(
     descending: bool = False,
     refusals: Sequence[Refused] = (),
 ) -> Obj:
-    """One page of rows that are sorted here, by unique keys. Rows that come or go between pages shift no others."""
+    """One page of items that are sorted here, by unique keys. Rows that come or go between pages shift no others."""
     cursor = Cursor.parse(continue_, query)
     if cursor.token:
         keyed = (entry for entry in keyed if (entry[0] < cursor.token if descending else entry[0] > cursor.token))
     ordered = sorted(keyed, key=itemgetter(0), reverse=descending)
     filled = Page(limit or DEFAULT_ROWS, columns, refusals=list(refusals))
-    taken = filled.add([row for _, row in ordered[: filled.limit]])
+    taken = filled.add([row(item) for _, item in ordered[: filled.limit]])
     return filled.result(replace(cursor, token=ordered[taken - 1][0]) if taken < len(ordered) else None)
 
 

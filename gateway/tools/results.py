@@ -11,7 +11,7 @@ from gateway.tools.registry import Result
 
 MAX_BYTES = 60_000
 ROOM = MAX_BYTES - 2_000
-"""For the content, leaving the rest for column names, notes and a cursor."""
+"""For the content, leaving the rest for notes and a cursor."""
 
 _SMALLEST_SHARE = 200
 _MARKER_BYTES = 50

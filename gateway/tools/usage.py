@@ -1,10 +1,11 @@
 """What nodes and pods use now, from metrics.k8s.io."""
 
+from dataclasses import replace
 from fractions import Fraction
 from http import HTTPStatus
 from typing import NamedTuple, Self
 
-from gateway.kube.errors import Refused, UnknownKind
+from gateway.kube.errors import Refused
 from gateway.kube.lists import Selectors
 from gateway.kube.reader import Reader
 from gateway.model.errors import Code, Failure
@@ -45,18 +46,17 @@ async def usage(
 ) -> tuple[list[Usage], list[Refused]]:
     metrics = _METRICS[of]
     target = cluster.target(of, namespace, name) if name and (namespace or not of.namespaced) else None
+    only_named = name and selectors == Selectors()
     try:
-        if target and selectors == Selectors():
-            if sample := await cluster.find(cluster.target(metrics, namespace, target.name)):
-                return [Usage.of(sample)], []
-            await cluster.resource(_GROUP, metrics.plural)
-        else:
-            named = selectors.with_fields({"metadata.name": name})
-            found, refusals = await gather(cluster, metrics, namespace, named, Usage.of)
-            if found or not name or selectors != Selectors():
-                return found, refusals
-    except (Refused, UnknownKind) as failure:
-        if isinstance(failure, Refused) and failure.status not in _ABSENT:
+        if target and only_named and (sample := await cluster.find(replace(target, resource=metrics))):
+            return [Usage.of(sample)], []
+        # Also after a miss, since only a list tells an absent object from an absent API.
+        named = selectors.with_fields({"metadata.name": name})
+        found, refusals = await gather(cluster, metrics, namespace, named, Usage.of)
+        if found or not only_named:
+            return found, refusals
+    except Refused as refusal:
+        if refusal.status not in _ABSENT:
             raise
         raise Failure(
             Code.METRICS_UNAVAILABLE,

@@ -6,6 +6,8 @@ from gateway.tools.paging import page_of
 from gateway.tools.registry import Result, read_tool
 from gateway.tools.usage import totals, usage
 
+_COLUMNS = ("name", "cpuCores", "memoryMiB")
+
 
 @read_tool
 async def get_node_metrics(
@@ -19,5 +21,5 @@ async def get_node_metrics(
     """CPU and memory that nodes use now."""
     selectors = Selectors(label_selector, field_selector)
     nodes, _ = await usage(cluster, NODES, None, name, selectors)
-    rows = ((node.name, [node.name, *totals(*node.parts.values())]) for node in nodes)
-    return page_of(("name", "cpuCores", "memoryMiB"), rows, (cluster.id, name, selectors), limit, continue_)
+    keyed, query = ((node.name, node) for node in nodes), (cluster.id, name, selectors)
+    return page_of(_COLUMNS, keyed, lambda node: [node.name, *totals(*node.parts.values())], query, limit, continue_)

@@ -27,14 +27,16 @@ async def get_pod_metrics(
     pods, refusals = await usage(cluster, PODS, namespace, name, selectors)
     first = 1 if namespace else 0
 
-    def keyed(pod: Usage) -> tuple[str, Row]:
-        cpu, memory = totals(*pod.parts.values())
-        rank = f"{cpu if sort_by == 'cpu' else memory:024.9f} " if sort_by else ""
-        return f"{rank}{pod.namespace} {pod.name}", [pod.namespace, pod.name, cpu, memory][first:]
+    def keyed(pod: Usage) -> tuple[str, Usage]:
+        rank = f"{totals(*pod.parts.values())[sort_by == 'memory']:024.9f} " if sort_by else ""
+        return f"{rank}{pod.namespace} {pod.name}", pod
+
+    def row(pod: Usage) -> Row:
+        return [pod.namespace, pod.name, *totals(*pod.parts.values())][first:]
 
     query = cluster.id, namespace, name, sort_by, selectors
     result = page_of(
-        _COLUMNS[first:], map(keyed, pods), query, limit, continue_, descending=bool(sort_by), refusals=refusals
+        _COLUMNS[first:], map(keyed, pods), row, query, limit, continue_, descending=bool(sort_by), refusals=refusals
     )
     if name and len(pods) == 1:
         parts = pods[0].parts.items()

@@ -18,4 +18,4 @@ async def get_workload_history(
         source, spec = revision.source["metadata"], revision.template.get("spec", {})
         row = [revision.number, revision.current, source["creationTimestamp"], images(spec), revision.cause]
         rows.append((f"{revision.number:020} {source['name']}", row))
-    return page_of(_COLUMNS, rows, (cluster.id, namespace, kind, name), None, continue_, descending=True)
+    return page_of(_COLUMNS, rows, list, (cluster.id, namespace, kind, name), None, continue_, descending=True)

@@ -26,13 +26,17 @@ async def list_endpoints(
 ) -> Result:
     """Each Service's ready and unready addresses."""
     selectors = _for_slices(label_selector, field_selector)
-    slices, refusals = await gather(cluster, ENDPOINT_SLICES, namespace, selectors, _row)
+    slices, refusals = await gather(cluster, ENDPOINT_SLICES, namespace, selectors, _addresses)
     services: dict[tuple[str, str], list[Row]] = defaultdict(list)
     for home, service, *lists in slices:
         services[home, service].append(lists)
     first = 1 if namespace else 0
-    rows = ((" ".join(key), [*key, *_merged(parts)][first:]) for key, parts in services.items())
-    return page_of(_COLUMNS[first:], rows, (cluster.id, namespace, selectors), limit, continue_, refusals=refusals)
+
+    def row(key: tuple[str, str]) -> Row:
+        return [*key, *_merged(services[key])][first:]
+
+    keyed, query = ((" ".join(key), key) for key in services), (cluster.id, namespace, selectors)
+    return page_of(_COLUMNS[first:], keyed, row, query, limit, continue_, refusals=refusals)
 
 
 def _for_slices(label_selector: str | None, field_selector: str | None) -> Selectors:
@@ -46,7 +50,7 @@ def _for_slices(label_selector: str | None, field_selector: str | None) -> Selec
     return Selectors(",".join(filter(None, labels)), ",".join(fields))
 
 
-def _row(obj: Obj) -> Row:
+def _addresses(obj: Obj) -> Row:
     ready, unready = [], []
     for endpoint in obj.get("endpoints") or ():
         address, pod = endpoint["addresses"][0], dig(endpoint, "targetRef", "name")

@@ -1,6 +1,6 @@
 from typing import Annotated, Literal
 
-from gateway.kube.lists import Selectors
+from gateway.kube.lists import Row, Selectors
 from gateway.kube.reader import Reader
 from gateway.model.resources import EVENTS
 from gateway.tools.arguments import Limit, ListOption, Name, Namespace, any_case
@@ -28,12 +28,13 @@ async def list_events(
     selectors = Selectors(label_selector, field_selector).with_fields({"involvedObject.name": name, "type": type_})
     events, refusals = await gather(cluster, EVENTS, namespace, selectors, Event.of)
     first = 1 if namespace else 0
-    rows = (
-        (
-            event.key,
-            [event.namespace, event.time, event.type, event.reason, event.subject, event.times, event.message][first:],
-        )
-        for event in events
+
+    def row(event: Event) -> Row:
+        return [event.namespace, event.time, event.type, event.reason, event.subject, event.times, event.message][
+            first:
+        ]
+
+    keyed, query = ((event.key, event) for event in events), (cluster.id, namespace, selectors)
+    return page_of(
+        _COLUMNS[first:], keyed, row, query, limit or _DEFAULT_ROWS, continue_, descending=True, refusals=refusals
     )
-    query = cluster.id, namespace, selectors
-    return page_of(_COLUMNS[first:], rows, query, limit or _DEFAULT_ROWS, continue_, descending=True, refusals=refusals)

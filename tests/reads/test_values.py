@@ -1,0 +1,152 @@
+from fractions import Fraction
+
+import orjson
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from kubernetes.utils import parse_quantity
+
+from gateway.model.errors import Failure
+from gateway.model.fields import FieldPath
+from gateway.model.quantity import quantity
+from gateway.model.selectors import selector_text, selects
+from gateway.model.workloads import pod_spec, rollout
+from gateway.tools.results import abridge, render, size
+from tests.harness.cluster import configmap, deployment, job, pod
+
+OBJECT = {"a": {"b.c": 1, "0": 2}, "items": [{"name": "x", "v": [1, 2]}, {"name": "y.z", "v": []}, 3]}
+JSON = st.recursive(
+    st.none()
+    | st.integers(-(2**63), 2**63)
+    | st.builds(lambda text, times: text * times, st.text(), st.integers(1, 300)),
+    lambda inner: st.lists(inner, max_size=30) | st.dictionaries(st.text(), inner, max_size=30),
+    max_leaves=30,
+)
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [
+        ('a["b.c"]', 1),
+        ("a['b.c']", 1),
+        ("{.a.0}", 2),
+        ("$.a[0]", 2),
+        ("a.*", [1, 2]),
+        ("items[0].v[-1]", 2),
+        ("items[*].name", ["x", "y.z", None]),
+        ("items[*].v[*]", [[1, 2], [], None]),
+        ("items[y.z].v", []),
+        ('["items"][x].v', [1, 2]),
+        ("items[9]", None),
+        ("a.b.c", None),
+    ],
+)
+def test_a_field_path_leads_to_its_value(path, value):
+    assert FieldPath.parse(path).read(OBJECT) == value
+
+
+@pytest.mark.parametrize(
+    "path", ["", "a..b", "a[", "a[]", 'a["\\x"]', 'items[?(@.name=="x")]', "a b", "a." * 101 + "a"]
+)
+def test_a_malformed_path_is_refused_with_the_syntax(path):
+    with pytest.raises(Failure, match=r"\[\*\]"):
+        FieldPath.parse(path)
+
+
+@given(st.text() | st.text("a0.[]*\"'\\-{}$", max_size=12), JSON)
+def test_any_text_is_a_path_or_a_clear_error(text, value):
+    try:
+        path = FieldPath.parse(text)
+    except Failure as failure:
+        assert failure.code == "INVALID_ARGUMENT"
+    else:
+        orjson.dumps([path.read(value), path.read(OBJECT)])
+
+
+@given(st.text())
+def test_any_key_can_be_named_in_quotes(key):
+    assert FieldPath.parse(f"data[{orjson.dumps(key).decode()}]").read({"data": {key: 1}}) == 1
+
+
+@pytest.mark.parametrize("suffix", ["", *"numkMGTPE", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei", "e3", "E-2"])
+def test_every_suffix_is_converted_as_the_official_client_does(suffix):
+    for number in ("0", "1", "12.5", "+.25", "-3"):
+        assert quantity(number + suffix) == Fraction(parse_quantity(number + suffix))
+
+
+@given(st.text() | st.text("019.eE+-KMimn", max_size=8))
+def test_any_text_is_a_quantity_or_a_clear_error(text):
+    try:
+        assert float(quantity(text)) == pytest.approx(float(parse_quantity(text)))
+    except Failure as failure:
+        assert failure.code == "INVALID_ARGUMENT"
+
+
+@given(JSON, st.sampled_from([200, 1000, 5000]))
+def test_an_abridged_value_fits_and_is_whole_if_it_can_be(value, room):
+    assert size(abridge(value, room)) <= room
+    assert (abridge(value, room) == value) == (size(value) <= room)
+
+
+@pytest.mark.parametrize(
+    "result", ["界" * 30_000, {"status": "kept", "rows": [["界" * 50]] * 9000}], ids=["text", "json"]
+)
+def test_no_result_passes_60_kb(result):
+    text = render(result)
+
+    assert len(text.encode()) <= 60_000
+    assert "was cut" in text
+    assert isinstance(result, str) or orjson.loads(text)["status"] == "kept"
+
+
+async def test_selectors_select_what_the_api_server_does(cluster, namespace):
+    labels = {"none": {}, "a": {"k": "a"}, "b": {"k": "b", "other": "x"}}
+    await cluster.apply([configmap(name, namespace, labels=own | {"ours": "1"}) for name, own in labels.items()])
+
+    for operator, values in [("In", ["a", "c"]), ("NotIn", ["a"]), ("Exists", []), ("DoesNotExist", [])]:
+        selector = {
+            "matchLabels": {"ours": "1"},
+            "matchExpressions": [{"key": "k", "operator": operator, "values": values}],
+        }
+        served = {
+            item["metadata"]["name"] for item in await cluster.list("ConfigMap", namespace, selector_text(selector))
+        }
+        assert served == {name for name, own in labels.items() if selects(selector, own | {"ours": "1"})}
+
+
+def test_a_pod_spec_is_found_in_any_kind_that_has_one():
+    cron_job = {"spec": {"jobTemplate": job("a", "n")}}
+
+    for obj in (pod("a", "n"), deployment("a", "n"), job("a", "n"), cron_job):
+        assert pod_spec(obj)["containers"][0]["name"] == "app"
+    assert pod_spec(configmap("a", "n")) is None
+    assert pod_spec({"spec": {"template": "text"}}) is None
+
+
+TWO = {"replicas": 2, "updatedReplicas": 2, "readyReplicas": 2, "availableReplicas": 2}
+DEADLINE = {"conditions": [{"type": "Progressing", "reason": "ProgressDeadlineExceeded"}]}
+NODES = {"desiredNumberScheduled": 3, "updatedNumberScheduled": 3, "numberAvailable": 3}
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec", "status", "outcome"),
+    [
+        ("Deployment", {}, TWO, "done"),
+        ("Deployment", {}, TWO | {"observedGeneration": 1} | DEADLINE, "waiting"),
+        ("Deployment", {}, TWO | {"replicas": 3}, "waiting"),
+        ("Deployment", {}, TWO | {"availableReplicas": 1}, "waiting"),
+        ("Deployment", {}, TWO | {"updatedReplicas": 1} | DEADLINE, "stuck"),
+        ("Deployment", {"paused": True}, TWO | {"updatedReplicas": 0}, "stuck"),
+        ("StatefulSet", {}, TWO | {"updatedReplicas": 1}, "waiting"),
+        ("StatefulSet", {"updateStrategy": {"rollingUpdate": {"partition": 1}}}, TWO | {"updatedReplicas": 1}, "done"),
+        ("StatefulSet", {"updateStrategy": {"type": "OnDelete"}}, TWO | {"updatedReplicas": 0}, "stuck"),
+        ("DaemonSet", {}, NODES, "done"),
+        ("DaemonSet", {}, NODES | {"numberAvailable": 2}, "waiting"),
+    ],
+)
+def test_a_rollout_is_done_waiting_or_stuck(kind, spec, status, outcome):
+    obj = {"kind": kind, "metadata": {"generation": 2}, "spec": {"replicas": 2} | spec}
+
+    done, stuck, _ = rollout(obj | {"status": {"observedGeneration": 2} | status})
+
+    assert (done, stuck) == (outcome == "done", outcome == "stuck")
