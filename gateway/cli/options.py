@@ -34,6 +34,9 @@ FLAGS = {
     "oidc_client_id": Flag("ID", "The gateway's client id at that issuer."),
     "oidc_client_secret": Flag("SECRET", "Its client secret."),
     "oidc_groups_claim": Flag("CLAIM", "The claim that lists a person's groups. Default: groups."),
+    "oidc_scopes": Flag("SCOPES", "The scopes that a sign-in asks for. Default: openid profile email."),
+    "oidc_impersonation_prefix": Flag("PREFIX", "Impersonate people from single sign-on, under this prefix."),
+    "oidc_impersonation_claim": Flag("CLAIM", "The claim that names their Kubernetes user. Default: sub."),
     "prometheus_url": Flag("URL", "Prometheus, for every cluster. Default: discovered as a Service."),
     "rate_limit": Flag("N", "Calls a minute for each key; 0 for no limit. Default: 1200."),
 }

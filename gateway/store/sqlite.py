@@ -9,7 +9,7 @@ import asyncio
 import sqlite3
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -143,9 +143,11 @@ class Sqlite(Database):
                     await self._log_is_long.wait()
             self._commits = 0
             self._log_is_long.clear()
-            with suppress(Unavailable):
-                # The bulk is copied while writes go on, and only the rest holds them up.
-                await self._run(self._readers, "", _checkpoint, LONG)
+            with suppress(Unavailable, sqlite3.Error):
+                # The bulk is copied while writes go on. An open snapshot keeps them from restarting the log meanwhile.
+                with closing(sqlite3.connect(self.name, timeout=0, isolation_level=None)) as reader:
+                    reader.executescript("BEGIN; PRAGMA user_version")
+                    await self._run(self._readers, "", _checkpoint, LONG)
                 await self._on_writer("", _restart_log, LONG)
 
 

@@ -38,7 +38,7 @@ def test_a_flag_beats_a_variable_which_beats_the_file(load, monkeypatch):
     "content",
     [
         "public-url: https://gate.example.com/\ncontext: [a, b]\n",
-        "\ufeff# Production\r\n---\r\npublic_url: https://gate.example.com\r\ncontext:\r\n- a\r\n- b\r\nport:\r\n---\r\n",
+        "\ufeff# Prod\r\n---\r\npublic_url: https://gate.example.com\r\ncontext:\r\n- a\r\n- b\r\nport:\r\n---",
         '{"publicUrl": "https://gate.example.com", "CONTEXT": "a, b"}',
     ],
 )
