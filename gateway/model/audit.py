@@ -33,6 +33,7 @@ class Event(StrEnum):
     PASSWORD_CHANGED = "password_changed"
     POLICY_RELOADED = "policy_reloaded"
     AUDIT_PRUNED = "audit_pruned"
+    STORE_RESTORED = "store_restored"
 
 
 PLAN_ENDS = frozenset({Event.PLAN_ENDED, Event.PLAN_REJECTED, Event.PLAN_CANCELED, Event.PLAN_EXPIRED})

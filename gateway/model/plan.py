@@ -13,6 +13,8 @@ from gateway.model.target import Place
 MAX_STEPS = 100
 MAX_CHANGES = 5000
 
+_PROGRESS = {"status", "error", "report"}
+
 
 class Reach(Value):
     """Some change of a step has this level in this place."""
@@ -79,12 +81,15 @@ class Plan(Value):
 
 
 def digest(steps: Iterable[Step], rehearsals: Iterable[Rehearsal]) -> str:
-    """A hash of all that these steps will do, and of all that the approver is shown of it."""
+    """A hash of all that these steps will do, and of all that the approver is shown of it.
+
+    Defaults are left out, so that a field added in a later version doesn't void the approvals given before it.
+    """
     hashed, ids = hashlib.sha256(), set()
     for step in steps:
         ids.add(step.id)
-        hashed.update(canonical(step.model_dump(mode="json", exclude={"status", "error", "report"})))
+        hashed.update(canonical(step.model_dump(mode="json", exclude=_PROGRESS, exclude_defaults=True)))
     for rehearsal in rehearsals:
         if rehearsal.ref[0] in ids and not rehearsal.late:
-            hashed.update(rehearsal.model_dump_json().encode())
+            hashed.update(rehearsal.model_dump_json(exclude_defaults=True).encode())
     return hashed.hexdigest()

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-from gateway.model.audit import now
+from gateway.model.audit import Entry, Event, now
 from gateway.model.errors import SetupError
 from gateway.settings import Settings
 from gateway.store import folder, schema
@@ -104,6 +104,7 @@ def _end_what_was_open(connection: Connection, store: Store) -> None:
         store.plans.writer(plan.but(expires_at=now(), reason=reason))(connection)
     for table in (schema.sessions, schema.links):
         connection.execute(table.delete())
+    store.audit.record(connection, Entry(event=Event.STORE_RESTORED))
 
 
 def _move_aside(state: Path) -> Path | None:

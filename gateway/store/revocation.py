@@ -4,7 +4,7 @@ from sqlalchemy import Connection
 
 from gateway.model.audit import Entry, Event, now
 from gateway.model.change import Status
-from gateway.model.decision import Level, PlanStatus
+from gateway.model.decision import PlanStatus
 from gateway.model.plan import Plan
 from gateway.model.principal import Principal
 from gateway.store import schema
@@ -38,10 +38,8 @@ class Revocation:
 def _without_approval(plan: Plan, person: Principal) -> Plan:
     if left := tuple(approval for approval in plan.approvals if approval.person.id != person.id):
         return plan.but(approvals=left)
-    # Until the policy is next asked, lists must not show the level of only the steps that were included.
-    level = max((step.level for step in plan.steps), key=list(Level).index, default=plan.level)
     steps = tuple(step.but(status=Status.PENDING) for step in plan.steps)
-    return plan.but(approvals=(), approved_digest="", steps=steps, level=level)
+    return plan.but(approvals=(), approved_digest="", steps=steps)
 
 
 def _entry(event: Event, plan: Plan, by: str, reason: str) -> Entry:

@@ -18,6 +18,7 @@ from gateway.model.decision import Level, PlanStatus
 from gateway.model.errors import Failure
 from gateway.model.principal import Identity
 from gateway.settings import Settings
+from gateway.store.audit import AuditFilter
 from gateway.store.store import Store
 from gateway.store.times import parse_time
 from tests.store.samples import PASSWORD, call, entries, plan, rehearsal, sql
@@ -171,6 +172,7 @@ async def test_a_backup_made_while_serving_restores_elsewhere_and_no_token_works
         assert (await restored.audit.verify()).problems == []
         assert await restored.plans.overdue(now()) == [approved.id]
         assert await restored.accounts.person_for(session) is None
+        assert [entry.event async for entry in restored.audit.stream(AuditFilter())][-1] == "store_restored"
 
 
 async def test_neither_backup_nor_restore_loses_what_is_there(plangate, settings, tmp_path):

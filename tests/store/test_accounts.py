@@ -219,7 +219,7 @@ async def test_removing_a_user_ends_their_keys_sessions_and_unspent_approvals(st
     assert (await store.accounts.agent_for(key), await store.accounts.person_for(session)) == (None, None)
     assert sorted(await store.plans.overdue(now())) == sorted([own.id, by_key.id, approved.id])
     alone, left = await store.plans.get(alone.id), await store.plans.get(shared.id)
-    assert (alone.approvals, alone.approved_digest, alone.level) == ((), "", Level.HIGH)
+    assert (alone.approvals, alone.approved_digest) == ((), "")
     assert {each.status for each in alone.steps} == {Status.PENDING}
     assert left == shared.but(approvals=shared.approvals[1:], version=2)
     with pytest.raises(Failure, match="revoked"):

@@ -126,9 +126,9 @@ class Lifecycle:
             confirmed=confirmed,
         )
         approvals = (*plan.approvals, Approval(person=call.principal, time=now()))
-        call.plan = plan = _moved(chosen, decision).but(
-            approvals=approvals, approved_digest=included, level=decision.level
-        )
+        # While it waits for more approvals it keeps the level of all its steps, since this one may yet be withdrawn.
+        level = decision.level if decision.status is PlanStatus.APPROVED else plan.level
+        call.plan = plan = _moved(chosen, decision).but(approvals=approvals, approved_digest=included, level=level)
         event = Event.PLAN_APPROVED if plan.status is PlanStatus.APPROVED else Event.APPROVAL_GIVEN
         steps = ", ".join(str(step.id) for step in plan.included)
         return await self._ledger.save(plan, call.entry(event, reasons=(f"Steps {steps}, digest {included}.",)))
