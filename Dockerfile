@@ -20,7 +20,7 @@ ENV PATH=/opt/plangate/bin:$PATH
 ENV PLANGATE_HOST=0.0.0.0 PLANGATE_STATE=/var/lib/plangate/state PLANGATE_POLICIES=/etc/plangate/policies
 RUN plangate policy init /etc/plangate/policies && mkdir /etc/plangate/policies/rules/own
 RUN useradd --uid 65532 --user-group --no-create-home --home-dir /var/lib/plangate plangate \
-    && install -d -o 65532 -g 65532 -m 700 /var/lib/plangate /var/lib/plangate/state /var/lib/plangate/bundle
+    && install -d -o 65532 -g 65532 /var/lib/plangate /var/lib/plangate/state /var/lib/plangate/bundle
 USER 65532:65532
 EXPOSE 8765
 ENTRYPOINT ["plangate"]

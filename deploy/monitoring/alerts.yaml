@@ -19,7 +19,10 @@ groups:
           description: It refuses every call and writes nothing, and resumes by itself once that is back.
 
       - alert: PlangatePlanStoppedPartWay
-        expr: sum(increase(plangate_plans_ended_total{status="PARTIAL_APPLIED"}[15m])) > 0
+        # The second half is for a new replica that closes a dead one's plan before it is first scraped.
+        expr: |
+          sum(increase(plangate_plans_ended_total{status="PARTIAL_APPLIED"}[15m])) > 0
+          or sum(plangate_plans_ended_total{status="PARTIAL_APPLIED"} unless plangate_plans_ended_total offset 15m) > 0
         labels: {severity: warning}
         annotations:
           summary: A plan stopped after it may have changed a cluster.

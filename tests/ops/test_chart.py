@@ -145,13 +145,24 @@ async def test_the_installed_chart_carries_plans_through_as_its_values_change(
     await helm("upgrade", "plangate", "-n", home, values=values)
     await replica.sync_volumes()
     await eventually(lambda: counted(machine, "policy_broken"))
-    await (await gateway.agent("personal", "--as", "sre")).carry_out(approver, scale(namespace, "web", 3, **here))
+    personal = await gateway.agent("personal", "--as", "sre")
+    await personal.carry_out(approver, scale(namespace, "web", 3, **here))
     assert (await agent.refused("list_workloads", namespace=namespace, **here)).code == "FORBIDDEN"
 
     assert (await cluster.get("Deployment", "plangate", home))["spec"] == installed["spec"]
+
+    # Stopped as a pod is, it puts the end of a running plan on the record.
+    await cluster.apply(deployment("stuck", namespace, nodeSelector={"absent": "label"}))
+    running = await personal.propose(scale(namespace, "stuck", 2, wait=250, **here))
+    await approver.approve(running, run=True)
+    await eventually(
+        lambda: cluster.kubectl("wait", "deploy/stuck", "-n", namespace, "--for=jsonpath={.spec.replicas}=2")
+    )
     for container in reversed(replica.containers.values()):
         await stop(container.process, grace=60)
         assert container.process.returncode == 0, container.log.read_text()
+    last = [json.loads(line) for line in gateway.log.read_text().splitlines() if running["planId"] in line][-1]
+    assert (last["event"], last["plan_status"]) == ("plan_ended", "PARTIAL_APPLIED")
 
 
 async def _differs(gateway, earlier):

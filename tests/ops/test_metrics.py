@@ -10,7 +10,7 @@ from tests.harness.gateway import gateway_here
 from tests.harness.kubeconfigs import kubeconfig, save
 from tests.harness.prometheus import Prometheus
 from tests.harness.steps import restart, scale
-from tests.ops.observe import counted, get, series
+from tests.ops.observe import counted, get, key_status, series
 
 MONITORING = Path(__file__).parents[2] / "deploy" / "monitoring"
 OPERATIONS = "operations_total", "outcome", "danger_level", "tool"
@@ -53,6 +53,7 @@ async def test_direct_writes_are_counted_and_no_label_is_a_callers_text(start_ga
     await agent.refused("scale_workload", **web, replicas=6)
     await agent.refused("invented_tool")
     await agent.refused("list_workloads", namespace=namespace, clusterId="invented_cluster")
+    await key_status(gateway, "invented_key")
 
     assert await counted(gateway, *OPERATIONS) == {
         (outcome, "LOW", "scale_workload"): 1 for outcome in ("approved", "executed", "blocked")
@@ -64,6 +65,7 @@ async def test_direct_writes_are_counted_and_no_label_is_a_callers_text(start_ga
         ("list_workloads", "NOT_FOUND"): 1,
     }
     assert await counted(gateway, "call_duration_seconds_count", "kind") == {("write",): 3, ("read",): 1}
+    assert (await series(gateway, "requests_refused_total", "status"))["401",] == 1
     assert not re.search(f"invented|{namespace}|{agent.name}", (await get(f"{gateway.url}/metrics")).text)
 
 
@@ -88,6 +90,7 @@ async def test_every_panel_has_data_and_every_alert_starts_on_its_cause(
 
             await agent.call("list_workloads", namespace=namespace)
             await agent.refused("drain_node", nodeName="any")
+            await key_status(gateway, "revoked")
             await agent.refused("list_workloads", namespace=namespace, clusterId="dead")
             plan = await agent.propose(scale(namespace, "stuck", 0), scale(namespace, "stuck", 2, wait=1))
             await approver.approve(plan)

@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
+from gateway.children import stop
 from gateway.model.audit import Event
 from gateway.model.principal import Identity
 from tests.harness.cluster import deployment, eventually, node, on_node
@@ -61,7 +62,9 @@ async def team(sandbox, postgres, tmp_path_factory):
             gateway_process(folder / str(number), proxy.kubeconfig, policy=policy, **shared)
             for number, policy in enumerate([None, None, {"lifetimes": {"review": "1s"}}])
         )
-        yield Team(await asyncio.gather(*map(stack.enter_async_context, starts)), proxy, receiver, stack)
+        replicas = await asyncio.gather(*map(stack.enter_async_context, starts))
+        yield Team(replicas, proxy, receiver, stack)
+        await asyncio.gather(*(stop(replica.process, grace=0) for replica in replicas))
 
 
 @pytest.fixture
