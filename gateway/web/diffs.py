@@ -85,7 +85,7 @@ def _in_view(rows: Sequence[Row]) -> list[bool]:
         if sign != " ":
             # The tail of a deeper block above would look as if it belonged to the last key in view.
             first = index
-            while first > max(0, index - _CONTEXT) and depths[first - 1] <= depths[index]:
+            while first > max(0, index - _CONTEXT) and depths[first - 1] <= depths[first]:
                 first -= 1
             for near in (*parents, *range(first, min(len(rows), index + _CONTEXT + 1))):
                 in_view[near] = True
