@@ -54,7 +54,8 @@ def patched(obj: Obj, operations: list[Obj], on_read: Callable[[Obj, Any], None]
     for index, operation in enumerate(operations):
         try:
             if operation["op"] in ("test", "copy", "move"):
-                value = jsonpatch.JsonPointer(operation.get("from", operation["path"])).resolve(result)
+                source = operation["path" if operation["op"] == "test" else "from"]
+                value = jsonpatch.JsonPointer(source).resolve(result)
                 # Thirty copies of a field into itself would make a gigabyte of each byte.
                 if (room := room - len(canonical(value))) < 0:
                     raise Failure(Code.TOO_LARGE, "A patch may copy, move and test 10 MB in all. Split it up.")

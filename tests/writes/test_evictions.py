@@ -2,7 +2,7 @@
 
 import asyncio
 
-from tests.harness.cluster import deployment, eventually, on_node, pod, statefulset
+from tests.harness.cluster import eventually, on_node, pod, statefulset
 from tests.writes.support import add_budget, drain, evict, names, warnings
 
 IGNORED = "sandbox.plangate.dev/ignore"
@@ -37,19 +37,15 @@ async def test_a_drain_names_what_is_lost_and_reports_each_pod(cluster, namespac
 
 
 async def test_a_budget_of_one_warns_and_evicts_the_pods_in_turn(cluster, namespace, machine, agent, run):
-    anywhere = {"tolerations": on_node(machine)["tolerations"]}
-    here = {
-        "weight": 100,
-        "preference": {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [machine]}]},
-    }
-    affinity = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [here]}}
-    await running(cluster, pod("ready", namespace, **on_node(machine)))
-    await running(cluster, deployment("web", namespace, 2, affinity=affinity, topologySpreadConstraints=[], **anywhere))
+    await running(cluster, *(pod(name, namespace, labels={"app": "web"}, **on_node(machine)) for name in "ab"))
     await add_budget(cluster, "web", namespace, healthy=2, allowed=1)
-    assert len(await pods_on(cluster, namespace, machine)) == 3
-
     plan = await agent.propose(drain(machine))
-    await run(plan)
+
+    draining = asyncio.create_task(run(plan))
+    await cluster.gone("Pod", "a", namespace)
+    assert await pods_on(cluster, namespace, machine) == ["b"]
+    await cluster.apply(pod("replacement", namespace, labels={"app": "web"}))
+    await draining
 
     assert "The disruption budget web allows 1 of this step's 2 evictions now." in warnings(plan)
     assert await pods_on(cluster, namespace, machine) == []

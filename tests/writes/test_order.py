@@ -174,13 +174,14 @@ async def test_the_servers_defaults_do_not_stop_a_dependent_change(cluster, new_
 
 async def test_a_typo_in_a_dependent_change_is_found_before_the_review(cluster, namespace, new_namespace, agent):
     home, web = thing("v1", "Namespace", new_namespace), deployment("web", namespace)
-    old = await cluster.apply(configmap("settings", namespace))
+    old, front = await cluster.apply(configmap("settings", namespace)), service("web", namespace, type="NodePort")
     plans = [
         [apply(home, thing("v1", "ConfigMap", "settings", new_namespace, typo={}))],
         [delete(old), apply(thing("v1", "ConfigMap", "settings", namespace, typo={}))],
-        [apply(web), patch(web, {"spec": {"typo": 2}})],
+        *([apply(obj), patch(obj, {"spec": {"typo": 2}})] for obj in (web, pod("bare", namespace), front)),
     ]
 
     for steps in plans:
         error = await agent.refused_steps(*steps)
         assert (error.code, ".typo" in error.message) == ("DRY_RUN_FAILED", True), error
+    assert deferred(await agent.propose(apply(front), patch(front, {"spec": {"sessionAffinity": "ClientIP"}})))

@@ -38,6 +38,11 @@ def with_junk(obj, path, value):
     return obj | {key: with_junk(below, f"/{rest}", value) if rest else value}
 
 
+def fingerprint(obj):
+    """A controller may still be writing a workload's status, which changes its resourceVersion but not this."""
+    return obj["metadata"]["generation" if "template" in obj.get("spec", {}) else "resourceVersion"]
+
+
 def requests(home, machine, objects):
     kind, obj = st.sampled_from([*WORKLOADS]), st.sampled_from(objects)
     operation = st.fixed_dictionaries(
@@ -95,13 +100,14 @@ async def test_no_rehearsal_changes_anything(cluster, namespace, machine, proxy,
     async def state():
         found = [each for kind in KINDS for each in await cluster.list(kind, home)]
         found += [await cluster.get("Node", machine), await cluster.get("Namespace", home)]
-        return {each["metadata"]["uid"]: each["metadata"]["resourceVersion"] for each in found}
+        return {each["metadata"]["uid"]: fingerprint(each) for each in found}
 
     async def at_rest():
-        first = await state()
-        return len(await cluster.list("Pod", home)) == 4 and first == await state() and first
+        return len(await cluster.list("Pod", home)) == 4
 
-    before = await eventually(at_rest)
+    await eventually(at_rest)
+    await cluster.rolled_out("Pod", "guarded", home)
+    before = await state()
     gated, direct = [
         await (await start_gateway(kubeconfig=proxy.kubeconfig, policy=policy)).agent()
         for policy in ({"max_open_plans": 1000}, {"force_approval": False})

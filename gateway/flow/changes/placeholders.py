@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+import orjson
+
 from gateway.model import resources as kinds
-from gateway.model.change import Change, Effect
+from gateway.model.change import ASSIGNED, Change, Effect
 from gateway.model.objects import Obj, canonical, dig, uid_of
 
 Trail = tuple[str | int, ...]
@@ -22,6 +24,11 @@ def assigned(change: Change, before: Obj | None, after: Obj | None, earlier: Eff
     if before is None:
         trails += [("metadata", "uid"), ("metadata", "creationTimestamp"), *_generated(change, after)]
     return tuple(trails)
+
+
+def well_typed(obj: Obj) -> Obj:
+    """A copy that passes the server's check of types. Of the values that it picks, only ports are not text."""
+    return dict(orjson.loads(canonical(obj).replace(b'Port":' + canonical(ASSIGNED), b'Port":0')))
 
 
 def _allocated(change: Change, before: Obj | None, after: Obj) -> Iterator[Trail]:

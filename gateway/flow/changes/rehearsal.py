@@ -7,15 +7,15 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from gateway.flow.changes import ownership, secrecy
-from gateway.flow.changes.placeholders import assigned
+from gateway.flow.changes.placeholders import assigned, well_typed
 from gateway.flow.changes.references import containers, is_new, must_run_first, references
 from gateway.flow.changes.stage import Stage
 from gateway.kube.errors import Refused
 from gateway.kube.writer import Reply
-from gateway.model.change import ASSIGNED, REMOVALS, Action, Change, Effect, Method, Ref, Rehearsal
+from gateway.model.change import REMOVALS, Action, Change, Effect, Method, Ref, Rehearsal
 from gateway.model.diff import ABSENT, Mark
 from gateway.model.errors import Code, Failure, invalid
-from gateway.model.objects import Obj, dig, strings, uid_of, version_of
+from gateway.model.objects import Obj, dig, uid_of, version_of
 from gateway.model.patches import merged, patched, with_parents
 from gateway.model.resources import CRDS, DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS
 from gateway.model.target import Key
@@ -46,7 +46,7 @@ class Failed(Failure):
         if isinstance(cause, Refused) and _is_verdict(cause):
             by_rbac = cause.status == 403 and _BY_RBAC.search(cause.detail)
             code = Code.FORBIDDEN if by_rbac else Code.DRY_RUN_FAILED
-            message = f"The cluster refused the change to {job.change.target}: {message}"
+            message = f"The cluster refused the change to {job.change.target}: {message.rstrip('. ')}."
         super().__init__(code, message)
         self.ref, self.live, self.cause = job.ref, live, cause
 
@@ -148,10 +148,10 @@ class _Rehearser:
 
     async def _check_fields(self, new: Obj) -> None:
         """The API server checks names and types before it looks for what an object needs, so a typo is found now."""
-        if any(each.target.resource == CRDS for each in self._first) or ASSIGNED in strings(new):
+        if any(each.target.resource == CRDS for each in self._first):
             return
         try:
-            await self._stage.writer.rehearse(self._change.but(method=Method.APPLY, body=new), None)
+            await self._stage.writer.rehearse(self._change.but(method=Method.APPLY, body=well_typed(new)), None)
         except Refused as refusal:
             if "failed to create typed patch object" in refusal.detail:
                 raise

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import orjson
 
 from gateway.flow.plans.draft import Drafted
-from gateway.model.change import Problem, Rehearsal, Status
+from gateway.model.change import Method, Problem, Rehearsal, Status
 from gateway.model.decision import Level, PlanStatus
 from gateway.model.diff import ABSENT, diff, path_text
 from gateway.model.masks import Masks
@@ -120,7 +120,7 @@ def _change(rehearsal: Rehearsal, masks: Masks) -> Obj:
             if value is not ABSENT
         }
         for edit in diff(before, after)
-        if edit.path[-1] != CHANGE_CAUSE or isinstance(rehearsal.change.body, dict)
+        if edit.path[-1] != CHANGE_CAUSE or rehearsal.change.method is not Method.PUT_FIELDS
     ]
     answer["edits"] = _Budget(_EDITS_BYTES).take(edits, len(edits))
     if any(masks.spots(after, of)):
