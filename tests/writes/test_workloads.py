@@ -122,3 +122,11 @@ async def test_agent_and_approver_are_told_who_will_put_a_change_back(cluster, n
         (warning,) = each["warnings"]
         assert manager in warning
         assert manager in page
+
+
+async def test_a_restart_is_not_warned_of_as_something_that_helm_will_put_back(cluster, namespace, agent):
+    await cluster.apply(
+        with_metadata(deployment("web", namespace, 0), annotations={"meta.helm.sh/release-name": "shop"})
+    )
+
+    assert (await agent.propose(restart(namespace, "web")))["steps"][0]["warnings"] == []

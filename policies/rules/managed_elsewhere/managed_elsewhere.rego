@@ -49,13 +49,19 @@ _replaced_pod(change) if {
 
 _restart(change) if {
 	change.action == "update"
-	old := object.get(change.before, _annotations, {})
-	new := object.get(change.after, _annotations, {})
-	old != new
-	object.remove(old, [_stamp]) == object.remove(new, [_stamp])
-	json.remove(change.before, [_annotations]) == json.remove(change.after, [_annotations])
+	_stamp(change.before) != _stamp(change.after)
+	_unstamped(change.before) == _unstamped(change.after)
 }
 
-_annotations := ["spec", "template", "metadata", "annotations"]
+_stamp(obj) := object.get(obj, array.concat(_template, [_restarted_at]), "")
 
-_stamp := "kubectl.kubernetes.io/restartedAt"
+# The annotations stand apart, because a restart may bring the first of them.
+_unstamped(obj) := [
+	object.remove(object.get(obj, _template, {}), [_restarted_at]),
+	object.remove(object.get(obj.metadata, "annotations", {}), ["kubernetes.io/change-cause"]),
+	json.remove(obj, [_template, ["metadata", "annotations"]]),
+]
+
+_template := ["spec", "template", "metadata", "annotations"]
+
+_restarted_at := "kubectl.kubernetes.io/restartedAt"

@@ -32,6 +32,8 @@ test_a_restart_alone_is_not_reported if {
 	stamp := {"kubectl.kubernetes.io/restartedAt": fixture.now}
 	restarted := fixture.set_at(before, "/spec/template/metadata/annotations", stamp)
 	_found(fixture.update(before, restarted)) == set()
+	with_cause := fixture.set_at(restarted, "/metadata/annotations", {"kubernetes.io/change-cause": "A restart"})
+	_found(fixture.update(before, with_cause)) == set()
 	count(_found(fixture.update(before, _scaled(restarted)))) == 1
 }
 
