@@ -32,8 +32,17 @@ class Ledger:
         await self._store.audit.add(*entries)
         self.publish(entries)
 
-    async def save(self, plan: Plan, *entries: Entry, rehearsals: Sequence[Rehearsal] = (), holder: str = "") -> Plan:
-        saved = await self._store.plans.save(plan, rehearsals=rehearsals, audit=entries, holder=holder)
+    async def save(
+        self,
+        plan: Plan,
+        *entries: Entry,
+        rehearsals: Sequence[Rehearsal] = (),
+        holder: str = "",
+        open_plans: int | None = None,
+    ) -> Plan:
+        saved = await self._store.plans.save(
+            plan, rehearsals=rehearsals, audit=entries, holder=holder, open_plans=open_plans
+        )
         self.publish(entries, saved)
         return saved
 

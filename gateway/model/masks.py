@@ -1,5 +1,6 @@
 """Applies the masks that the policy hands out. What to mask is not decided here."""
 
+import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -18,6 +19,11 @@ MARKERS = (REDACTED, UNCHANGED, REPLACED, CHANGED)
 Type = tuple[str, str]
 Trail = tuple[str | int, ...]
 Span = tuple[int, int]
+
+_LONG = 1000
+_MOST_VALUES_KEPT = 10_000
+_MOST_SPANS_KEPT = 20
+_searched: dict[tuple[tuple[str, ...], bytes], tuple[Span, ...]] = {}
 
 
 class Spot(NamedTuple):
@@ -172,10 +178,22 @@ class Masks(BaseModel):
         value = holder[key]
         if re.search(self.names, name):
             yield Spot(trail, holder, key)
-        elif isinstance(value, str):
-            matches = (match for pattern in self.patterns for match in re.finditer(pattern, value))
-            if spans := sorted(match.span(1) for match in matches if match[1]):
-                yield Spot(trail, holder, key, tuple(spans))
+        elif isinstance(value, str) and (spans := _spans(self.patterns, value)):
+            yield Spot(trail, holder, key, spans)
+
+
+def _spans(patterns: tuple[str, ...], value: str) -> tuple[Span, ...]:
+    """A change is masked a dozen times on its way, so a long value's few spans are kept, under its hash."""
+    key = (patterns, hashlib.sha256(value.encode(errors="replace")).digest()) if len(value) > _LONG else None
+    if key and (known := _searched.get(key)) is not None:
+        return known
+    matches = (match for pattern in patterns for match in re.finditer(pattern, value))
+    spans = tuple(sorted(match.span(1) for match in matches if match[1]))
+    if key and len(spans) <= _MOST_SPANS_KEPT:
+        if len(_searched) >= _MOST_VALUES_KEPT:
+            _searched.clear()
+        _searched[key] = spans
+    return spans
 
 
 def _holds_env(key: str | int) -> bool:

@@ -102,6 +102,10 @@ def checked_patch(patch: Any) -> list[Obj] | Obj:
     """A well-formed patch that changes only what a diff shows, or ValueError."""
     if not patch or not isinstance(patch, list | dict):
         raise ValueError("should be a list of RFC 6902 operations, or an object to merge, and not empty")
+    try:
+        canonical(patch)
+    except TypeError:
+        raise ValueError("holds a number that doesn't fit in 64 bits; put it in quotes") from None
     if isinstance(patch, dict):
         if isinstance(patch.get("op"), str) and "path" in patch:
             raise ValueError("is a single operation; put it in a list")

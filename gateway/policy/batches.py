@@ -1,7 +1,7 @@
 """Cuts a step's changes into questions of a size that keeps OPA's memory flat, and joins the answers."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Sequence
 
 import orjson
 
@@ -13,11 +13,11 @@ MAX_BYTES = 2**20
 MAX_REASONS = 10
 
 
-async def batches(changes: Iterable[Obj]) -> AsyncIterator[list[Obj]]:
+async def batches(changes: AsyncIterable[Obj]) -> AsyncIterator[list[Obj]]:
     """At least one, so that a step with no changes is judged too. Each change gets its index in its batch."""
     batch: list[Obj] = []
     size = 0
-    for change in changes:
+    async for change in changes:
         weight = len(orjson.dumps(change))
         if batch and (len(batch) == MAX_CHANGES or size + weight > MAX_BYTES):
             yield batch

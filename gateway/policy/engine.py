@@ -37,6 +37,7 @@ from gateway.policy.shipped import POLICIES
 from gateway.policy.source import Broken, Source
 from gateway.policy.watch import edits
 from gateway.settings import Settings
+from gateway.worker import aside
 
 log = structlog.get_logger()
 D = TypeVar("D", bound=Decision)
@@ -126,7 +127,11 @@ class Policy:
         step = inputs.step(caller, tool, siblings, approved) | self._where
         for _ in range(3):
             decisions = []
-            async for batch in batches(inputs.change(each, masks, seen=bool(approved)) for each in rehearsals):
+            described = (
+                await aside((each.effect.before, each.effect.after), inputs.change, each, masks, seen=bool(approved))
+                for each in rehearsals
+            )
+            async for batch in batches(described):
                 decisions.append(await self._ask("changes", step | {"changes": batch}, ChangesDecision))
                 if len(decisions[-1].verdicts) != len(batch):
                     raise unavailable("its answer does not have one verdict for each change")

@@ -10,6 +10,7 @@ from gateway.model.masks import Masks
 from gateway.model.objects import Obj, dig
 from gateway.model.plan import Plan
 from gateway.model.principal import Principal
+from gateway.model.resources import BUDGETS
 from gateway.model.target import Aim, Place
 
 NOBODY = Principal("agent", "", "", "")
@@ -49,6 +50,9 @@ def change(rehearsal: Rehearsal, masks: Masks, *, seen: bool) -> Obj:
     if rehearsal.action is Action.UPDATE and dig(before, "spec", "template") == dig(after, "spec", "template"):
         # Only a masked value differs, if any does. A finding about the restarts would confirm a guess at it.
         facts["restarts"] = 0
+        if not facts["stops"]:
+            # Budgets are looked up only when pods would go.
+            facts |= {"budgets": [], "unknown": [each for each in facts["unknown"] if each != BUDGETS.plural]}
     described = {
         "action": rehearsal.action.value,
         "target": {

@@ -12,16 +12,16 @@ from limits.strategies import FixedWindowRateLimiter
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from gateway.flow.dispatch import Dispatcher
 from gateway.model.errors import Code, Failure
 from gateway.model.principal import Principal
+from gateway.server.body import MAX_BODY_BYTES, hand_over, read_body
 from gateway.server.handlers import CALLER, build_server
 from gateway.settings import Settings
-
-MAX_BODY_BYTES = 10 * 2**20
 
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 # Outside the range that JSON-RPC reserves, to whose codes clients give meanings of their own.
@@ -51,8 +51,15 @@ class Endpoint:
         return self._transport.run()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = await self._refusal(scope)
-        await (refusal or self._transport.handle_request)(scope, receive, send)
+        if refusal := await self._refusal(scope):
+            return await refusal(scope, receive, send)
+        try:
+            body = await read_body(Request(scope, receive))
+        except Failure as failure:
+            return await _error(413, failure.code, failure.message, {})(scope, receive, send)
+        except ClientDisconnect:
+            return None
+        return await hand_over(self._transport.handle_request, body, scope, receive, send)
 
     async def _refusal(self, scope: Scope) -> Response | None:
         headers = Headers(scope=scope)
@@ -68,10 +75,6 @@ class Endpoint:
             wait = max(1, math.ceil(self._limiter.get_window_stats(self._quota, caller.id).reset_time - time.time()))
             message = f"This key is past its limit of {self._quota.amount:,} calls a minute. Try again in {wait} s."
             return _error(429, Code.RATE_LIMITED, message, {"Retry-After": str(wait)})
-        if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
-            return _error(
-                413, Code.TOO_LARGE, "A request holds at most 10 MB. Split the manifest over several steps.", {}
-            )
         scope[CALLER] = caller
         return None
 

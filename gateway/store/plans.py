@@ -56,9 +56,18 @@ class Plans:
         )
 
     async def save(
-        self, plan: Plan, *, rehearsals: Sequence[Rehearsal] = (), audit: Sequence[Entry] = (), holder: str = ""
+        self,
+        plan: Plan,
+        *,
+        rehearsals: Sequence[Rehearsal] = (),
+        audit: Sequence[Entry] = (),
+        holder: str = "",
+        open_plans: int | None = None,
     ) -> Plan:
-        """Insert a plan of version 0, or replace the one of this version. With `holder`, take the lease too."""
+        """Insert a plan of version 0, or replace the one of this version. With `holder`, take the lease too.
+
+        With `open_plans`, the count that the policy was told, only if its proposer has no more than that.
+        """
         write, changes, drafts = await asyncio.to_thread(
             lambda: (
                 self.writer(plan, holder),
@@ -69,6 +78,8 @@ class Plans:
 
         def work(connection: Connection) -> None:
             self._database.take_turn(connection)
+            if open_plans is not None and _count_open(connection, plan.proposer.id) > open_plans:
+                raise Stale(plan.id)
             write(connection)
             if plan.status in OPEN or holder:
                 _refuse_the_revoked(connection, plan)
@@ -171,8 +182,7 @@ class Plans:
         return await self._ids((plans.c.expires_at <= micros(now)) & ~_RUNNING)
 
     async def count_open(self, proposer_id: str) -> int:
-        query = select(func.count()).where(plans.c.proposer_id == proposer_id, plans.c.status.in_(OPEN))
-        return await self._database.read(lambda connection: connection.scalar(query) or 0)
+        return await self._database.read(lambda connection: _count_open(connection, proposer_id))
 
     async def version(self, plan_id: str) -> int | None:
         version: int | None = await self._database.lookup(_VERSION, id=plan_id)
@@ -254,6 +264,11 @@ class Plans:
 
     def _lease_end(self) -> Any:
         return self._database.clock + LEASE_SECONDS * 1_000_000
+
+
+def _count_open(connection: Connection, proposer_id: str) -> int:
+    query = select(func.count()).where(plans.c.proposer_id == proposer_id, plans.c.status.in_(OPEN))
+    return connection.scalar(query) or 0
 
 
 def _refuse_the_revoked(connection: Connection, plan: Plan) -> None:

@@ -10,8 +10,9 @@ import orjson
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 from pydantic.alias_generators import to_camel
 
-from gateway.model.errors import invalid
-from gateway.model.objects import Obj
+from gateway.model.errors import Code, Failure, invalid
+from gateway.model.json_limits import refuse_crowded
+from gateway.model.objects import MAX_DEPTH, Obj, too_deep
 
 # Older clients send the first, and one client adds the second to every call.
 _IGNORED = frozenset({"confirmToken", "wait_for_previous"})
@@ -52,8 +53,11 @@ class Signature:
 
     def parse(self, given: Mapping[str, Any]) -> Obj:
         """The arguments by parameter name. Errors never quote a value, which might be a secret."""
+        arguments = self._understood(given, self.schema)
+        if too_deep(arguments):
+            raise Failure(Code.TOO_LARGE, f"The arguments are nested deeper than the limit of {MAX_DEPTH} levels.")
         try:
-            return self._model.model_validate(self._understood(given, self.schema)).__dict__
+            return self._model.model_validate(arguments).__dict__
         except ValidationError as error:
             problems = (
                 f"`{'.'.join(map(str, problem['loc']))}`: "
@@ -87,6 +91,7 @@ class Signature:
         if isinstance(value, float) and schema.get("type") == "string" and name not in _NUMERIC_TEXT:
             raise invalid(f"`{name}` must be text: as a number, 1.10 would be read as 1.1. Put it in quotes.")
         if isinstance(value, str) and ("items" in schema or "properties" in schema):
+            refuse_crowded(value.encode(errors="replace"))
             try:
                 value = orjson.loads(value)
             except orjson.JSONDecodeError as error:

@@ -19,6 +19,7 @@ from gateway.model.objects import Obj, dig, uid_of, version_of
 from gateway.model.patches import merged, patched, with_parents
 from gateway.model.resources import CRDS, DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS
 from gateway.model.target import Key
+from gateway.worker import aside
 
 ATTEMPTS = 20
 """How often a request is repeated while others keep changing its object. A rollout in progress takes about five."""
@@ -102,7 +103,8 @@ class _Rehearser:
             return await self._rehearsed()
         except Failure as failure:
             planned = self._previous.effect.after if self._previous else None
-            raise Failed(self._job, failure, self._live, planned) from None
+            load = self._change.body, planned, self._live
+            raise await aside(load, Failed, self._job, failure, self._live, planned) from None
 
     def _check_order(self) -> None:
         change, left = self._change, self._previous and self._previous.effect.after
@@ -134,7 +136,7 @@ class _Rehearser:
     async def _deferred(self, before: Obj | None) -> Rehearsal:
         """The change as submitted, since the cluster can't rehearse it yet."""
         change, after = self._change, None
-        self._require(before)
+        await self._require(before)
         if change.method in (Method.APPLY, Method.MERGE_PATCH):
             after = merged(before, change.body)
         elif before is not None and change.method not in REMOVALS:
@@ -156,10 +158,11 @@ class _Rehearser:
             if "failed to create typed patch object" in refusal.detail:
                 raise
 
-    def _require(self, before: Obj | None) -> None:
+    async def _require(self, before: Obj | None) -> None:
         if before is not None:
             if self._change.method not in REMOVALS:
-                secrecy.refuse_probing(self._change, before, self._stage.masks)
+                load = before, self._change.body
+                await aside(load, secrecy.refuse_probing, self._change, before, self._stage.masks)
         elif self._change.method not in (Method.APPLY, *REMOVALS):
             raise Failure(Code.NOT_FOUND, f"{self._change.target} does not exist, or won't by then. Create it first.")
 
@@ -183,19 +186,18 @@ class _Rehearser:
     async def _attempt(self, live: Obj | None) -> Rehearsal:
         change, earlier = self._change, self._previous.effect if self._previous and live else None
         before = earlier.after if earlier else live
-        self._require(before)
+        await self._require(before)
         if before is None and change.method in REMOVALS:
             return self._result(Effect(before=None, after=None), ["It does not exist, so there is nothing to do."])
         if change.method is Method.APPLY and dig(live, "metadata", "deletionTimestamp"):
             raise Failure(Code.DRY_RUN_FAILED, f"{change.target} is being deleted. Apply it once it is gone.")
         reply = await self._dry_run(live, earlier.after if earlier else None)
         effect = Effect(before=before, after=reply.after, assigned=assigned(change, before, reply.after, earlier))
-        warnings = secrecy.Scrubber(change, self._stage.masks, live, earlier.after if earlier else None).texts(
-            reply.warnings
-        )
+        scrubber = secrecy.Scrubber(change, self._stage.masks, live, earlier.after if earlier else None)
+        warnings = await aside((before, reply.after), scrubber.texts, reply.warnings) if reply.warnings else []
         private: list[str] = []
         if self._explain and before and change.method is Method.APPLY:
-            public, private = ownership.surprises(change, effect, self._stage.masks)
+            public, private = await aside((before, reply.after), ownership.surprises, change, effect, self._stage.masks)
             warnings += public
         return self._result(effect, warnings).but(private_warnings=tuple(private))
 

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import orjson
+
 from gateway.flow import gate
 from gateway.flow.call import Call
 from gateway.flow.changes import secrecy
@@ -15,15 +17,18 @@ from gateway.flow.changes.survey import Survey
 from gateway.flow.execution.journal import action_of, aim_of
 from gateway.flow.services import Services
 from gateway.model.audit import Entry, Event
-from gateway.model.change import Rehearsal
+from gateway.model.change import Action, Change, Rehearsal
 from gateway.model.diff import ABSENT
 from gateway.model.errors import Code, Failure, invalid
 from gateway.model.masks import Masks
 from gateway.model.plan import MAX_CHANGES, MAX_STEPS, Plan, Reach, Step
 from gateway.model.principal import Principal
 from gateway.tools.registry import cluster_tools
+from gateway.worker import aside
 
 _MOST_WARNINGS = 20
+_LARGEST_REQUEST = 3 * 2**20
+"""The API server's limit, which a change that can't be rehearsed yet would otherwise meet only at execution."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +46,11 @@ class Drafted:
     masks: Masks
     call: Call
     dry_run: bool
+
+    @property
+    def load(self) -> object:
+        """What making its diff has to go through."""
+        return [(each.effect.before, each.effect.after) for each in self.rehearsals if each.action is Action.UPDATE]
 
     def entry(self, plan: Plan) -> Entry:
         self.call.plan, self.call.aim = plan, aim_of(self.rehearsals)
@@ -111,8 +121,7 @@ class Draft:
             raise Failure(Code.TOO_LARGE, f"A plan holds at most {MAX_CHANGES:,} changes. Split it into several.")
         if self._plan.undo_of:
             changes = [change.but(restores=True) for change in changes]
-        for change in changes:
-            secrecy.refuse_markers(change)
+        await aside([change.body for change in changes], _screen, changes)
         jobs = [
             Job((step_id, index), change, stage, preview.seen.get(change.target.key, ABSENT))
             for index, change in enumerate(changes)
@@ -131,6 +140,13 @@ class Draft:
             each.but(level=verdict.level, findings=verdict.findings)
             for each, verdict in zip(rehearsals, decision.verdicts, strict=True)
         ]
+
+
+def _screen(changes: list[Change]) -> None:
+    for change in changes:
+        if len(orjson.dumps(change.body)) > _LARGEST_REQUEST:
+            raise Failure(Code.TOO_LARGE, f"{change.target} passes the API server's limit of 3 MB. Split it up.")
+        secrecy.refuse_markers(change)
 
 
 def _warnings(rehearsals: list[Rehearsal]) -> tuple[str, ...]:

@@ -1,10 +1,12 @@
 """A plan's transitions. The policy says which are legal and where they lead; the store makes each one atomic."""
 
+import asyncio
 import hashlib
 import secrets
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from gateway.flow.call import Call
 from gateway.flow.execution.runner import Runner
@@ -34,6 +36,7 @@ class Lifecycle:
     def __init__(self, services: Services, runner: Runner) -> None:
         self.services, self._runner = services, runner
         self._plans, self._ledger = services.store.plans, services.ledger
+        self._creating: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     def token(self, plan: Plan) -> str:
         """Recomputed whenever it is needed, and never stored."""
@@ -73,20 +76,28 @@ class Lifecycle:
 
         return await self.on(call, plan_id, act)
 
-    async def check_room(self, call: Call, plan: Plan) -> PlanDecision:
-        open_plans = await self._plans.count_open(plan.proposer.id)
-        return await self.ask(call, PlanAction.CREATE, plan, open_plans=open_plans)
-
     async def create(self, call: Call, draft: Draft) -> Plan:
         """Store a new plan. If it has steps it is finalized too, all or nothing."""
+        if draft.plan.direct:
+            return await self._create(call, draft, None)
+        # The store refuses a count that has gone stale. The lock only spares one replica's calls that race.
+        async with self._creating.setdefault(draft.plan.proposer.id, asyncio.Lock()):
+            for _ in range(_RACES):
+                with suppress(Stale):
+                    return await self._create(call, draft, await self._plans.count_open(draft.plan.proposer.id))
         call.plan = None
-        plan = _graded(draft.plan, await self.check_room(call, draft.plan), new=len(draft.added))
+        raise Failure(Code.PLAN_STATE, "Too many of your plans are being created at once. Try again.")
+
+    async def _create(self, call: Call, draft: Draft, open_plans: int | None) -> Plan:
+        call.plan = None
+        decision = await self.ask(call, PlanAction.CREATE, draft.plan, open_plans=open_plans or 0)
+        plan = _graded(draft.plan, decision, new=len(draft.added))
         finalized = await self.ask(call, PlanAction.FINALIZE, plan) if plan.steps else None
         call.plan = plan
         entries = [call.entry(Event.PLAN_CREATED), *(each.entry(plan) for each in draft.added)]
         if finalized:
             plan = await self._finalized(call, plan, finalized, entries, draft)
-        call.plan = await self._ledger.save(plan, *entries, rehearsals=draft.rehearsals)
+        call.plan = await self._ledger.save(plan, *entries, rehearsals=draft.rehearsals, open_plans=open_plans)
         return call.plan
 
     async def append(self, call: Call, draft: Draft) -> Plan:

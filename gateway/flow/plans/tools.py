@@ -22,6 +22,7 @@ from gateway.model.plan import MAX_STEPS, Plan
 from gateway.tools.arguments import Continue, Whole, any_case
 from gateway.tools.registry import Tool
 from gateway.tools.signature import Arguments, Signature
+from gateway.worker import aside
 
 _APPLY_SECONDS = 25
 _LONGEST_WAIT = 50
@@ -56,7 +57,7 @@ class Context:
         """A plan that the policy has approved by itself comes with its token."""
         approved = plan.status is PlanStatus.APPROVED
         show_token = approved and (await self.lifecycle.ask(self.call, PlanAction.VIEW, plan)).show_token
-        return self.answer(plan, drafted, show_token=show_token)
+        return await aside([each.load for each in drafted or ()], self.answer, plan, drafted, show_token=show_token)
 
     async def outcome(self, running: Plan) -> Plan:
         await self.lifecycle.services.ledger.status_change(running, _APPLY_SECONDS)
@@ -107,7 +108,7 @@ async def append_step_to_plan(
         drafted = await draft.add(Request(tool, args, description, wait_seconds))
         if drafted.dry_run:
             return context.answer(plan) | await _rehearsal(context, draft, PlanAction.APPEND)
-        return context.answer(await lifecycle.append(call, draft)) | {"diff": answers.diff_answer(drafted)}
+        return context.answer(await lifecycle.append(call, draft)) | await _diff(drafted)
 
     # Clients send several appends at once, and each must be rehearsed on top of the one before.
     async with _appending.setdefault(plan_id, asyncio.Lock()):
@@ -191,11 +192,15 @@ async def write_directly(context: Context, admitted: Admitted) -> Obj:
         raise Failure(error.code, " ".join((error.message, *plan.steps[0].report[:20])))
     if plan.status not in (PlanStatus.APPLIED, PlanStatus.APPLYING):
         raise Failure(Code.INTERRUPTED, plan.reason)
-    answer: dict[str, Any] = context.answer(plan) | answers.counts(plan) | {"diff": answers.diff_answer(drafted)}
+    answer: dict[str, Any] = context.answer(plan) | answers.counts(plan) | await _diff(drafted)
     running = plan.status is PlanStatus.APPLYING
     return answer | {"next": "It is still running. Read the objects to see how far it is." if running else "Done."}
 
 
 async def _rehearsal(context: Context, draft: Draft, action: PlanAction) -> Obj:
     decision = await context.lifecycle.ask(context.call, action, draft.plan)
-    return answers.rehearsal_answer(draft.added[-1], decision.step_levels[-1])
+    return await aside(draft.added[-1].load, answers.rehearsal_answer, draft.added[-1], decision.step_levels[-1])
+
+
+async def _diff(drafted: Drafted) -> Obj:
+    return {"diff": await aside(drafted.load, answers.diff_answer, drafted)}
