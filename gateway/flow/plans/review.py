@@ -23,7 +23,7 @@ from gateway.store.audit import AuditFilter
 from gateway.store.paging import Page
 
 _OFFERED = (PlanAction.APPROVE, PlanAction.RUN, PlanAction.REJECT, PlanAction.CANCEL, PlanAction.UNDO)
-_MOST_EVENTS = 2000
+_MOST_EVENTS = 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,7 +112,6 @@ class Desk:
                 for action in _OFFERED
             )
         )
-        entries = await store.audit.page(AuditFilter(plan_id=plan.id), limit=_MOST_EVENTS)
         return Review(
             plan=plan,
             decision=decision,
@@ -120,9 +119,18 @@ class Desk:
             digest=whole,
             token=self._lifecycle.token(plan) if decision.show_token else "",
             may=dict(zip(_OFFERED, answers, strict=True)),
-            timeline=[entry for entry in reversed(entries.items) if entry.event is not Event.TOOL_CALL],
+            timeline=await self._timeline(plan),
             undos=await store.plans.undos_of(plan.id),
         )
+
+    async def _timeline(self, plan: Plan) -> list[Entry]:
+        audit = self.services.store.audit
+        pages = [await audit.page(AuditFilter(plan_id=plan.id), limit=_MOST_EVENTS)]
+        if pages[0].cursor:
+            # Asked for one by one, no event can be crowded out by an agent's calls.
+            pages = [await audit.page(AuditFilter(plan_id=plan.id, event=each), limit=_MOST_EVENTS) for each in Event]
+        entries = (entry for page in pages for entry in page.items if entry.event is not Event.TOOL_CALL)
+        return sorted(entries, key=lambda entry: (entry.time, entry.id))
 
     async def progress(self, person: Principal, plan_id: str) -> tuple[Plan, int]:
         """The plan and, while it runs, how many of its changes are done."""

@@ -1,0 +1,68 @@
+"""Chromium, and axe-core to judge what it shows."""
+
+import functools
+import os
+import shutil
+import subprocess
+import tarfile
+import tempfile
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from platformdirs import user_cache_path
+from playwright.async_api import async_playwright, expect
+
+from gateway.programs import program
+
+AXE = "4.10.3"
+DESKTOP = {"viewport": {"width": 1280, "height": 800}}
+PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
+PATIENCE_MS = 60_000
+
+
+@asynccontextmanager
+async def chromium():
+    """The one on PATH, else Playwright's own."""
+    expect.set_options(timeout=PATIENCE_MS)
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        try:
+            yield browser
+        finally:
+            await browser.close()
+
+
+@functools.cache
+def axe_source():
+    path = user_cache_path("plangate") / f"axe-core-{AXE}.js"
+    if not path.exists():
+        npm = program("npm")
+        environment = os.environ | {"PATH": f"{npm.parent}{os.pathsep}{os.environ['PATH']}"}
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            subprocess.run(
+                [npm, "pack", "--loglevel=error", f"axe-core@{AXE}"], cwd=folder, env=environment, check=True
+            )
+            with tarfile.open(Path(folder, f"axe-core-{AXE}.tgz")) as archive:
+                Path(folder, "axe.js").write_bytes(archive.extractfile("package/axe.min.js").read())
+            Path(folder, "axe.js").replace(path)
+    return path.read_text()
+
+
+async def barriers(page):
+    """All that axe-core finds, of any impact, and whether the page is wider than its window."""
+    if not await page.evaluate("'axe' in window"):
+        await page.evaluate(axe_source())
+    found = await page.evaluate("axe.run({preload: false, resultTypes: ['violations']}).then(all => all.violations)")
+    problems = [f"{each['id']}: {node['html'][:150]}" for each in found for node in each["nodes"]]
+    too_wide = await page.evaluate("document.documentElement.scrollWidth") > page.viewport_size["width"]
+    return problems + ["it scrolls sideways"] * too_wide
+
+
+async def tab_to(page, locator):
+    """Move the focus there with the Tab key alone."""
+    await expect(locator).to_be_visible()
+    for _ in range(60):
+        if await locator.and_(page.locator(":focus")).count():
+            return
+        await page.keyboard.press("Tab")
+    raise AssertionError(f"Tab never reaches {locator}")

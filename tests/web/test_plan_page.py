@@ -1,0 +1,189 @@
+"""What a plan's page says, and what its forms refuse."""
+
+import html
+import re
+
+import pytest
+
+from gateway.model.audit import Entry, Event
+from tests.harness.cluster import configmap, deployment, secret
+from tests.harness.steps import apply, delete, patch, restart, retag, scale, step
+
+
+def text_of(markup):
+    return " ".join(html.unescape(re.sub("<[^>]*>", "", markup)).split())
+
+
+def overview(page):
+    return text_of(re.search('<section class="card overview.*?</section>', page, re.S)[0])
+
+
+def listed(page):
+    return re.findall(r'class="title" href="/plans/(\w+)"', page)
+
+
+async def test_the_overview_says_what_happens_in_plain_words(cluster, namespace, agent, approver):
+    cart = deployment("cart", namespace, 3, "registry.example/shop/cart:1")
+    cart["spec"]["template"]["spec"]["containers"][0]["env"] = [{"name": "MODE", "value": "slow"}]
+    settings = configmap("settings", namespace, a="1", b="2")
+    await cluster.apply([cart, settings])
+    container = "/spec/template/spec/containers/0"
+    name = f"Deployment {namespace}/cart"
+    for proposed, said in [
+        (scale(namespace, "cart", 0), f"{name}: replicas 3 → 0"),
+        (scale(namespace, "cart", 3), "Nothing changes"),
+        (retag(namespace, "cart", "2"), f"{name}: image cart:1 → cart:2"),
+        (
+            patch(cart, [{"op": "replace", "path": f"{container}/image", "value": "other.example/shop/cart:1"}]),
+            "image registry.example/shop/cart:1 → other.example/shop/cart:1",
+        ),
+        (patch(cart, [{"op": "add", "path": f"{container}/env/0/value", "value": "fast"}]), "env MODE slow → fast"),
+        (restart(namespace, "cart"), f"{name}: restart its pods"),
+        (patch(settings, {"data": {"a": None, "c": "x y"}}), 'remove key a, set key c to "x y"'),
+        (patch(settings, {"data": dict.fromkeys("vwxyz", "1")}), "and 2 more fields"),
+        (delete(settings), f"Delete ConfigMap {namespace}/settings"),
+    ]:
+        page = await approver.page(await agent.propose(proposed, description="Only tidying up"))
+
+        headline = text_of(re.search("<h1.*?</h1>", page, re.S)[0])
+        assert said in headline
+        assert "The agent says (not checked) Only tidying up" in overview(page)
+
+
+async def test_a_large_plan_is_summed_up_and_hides_no_change(cluster, namespace, agent, approver):
+    old = configmap("old", namespace)
+    await cluster.apply([old])
+    new = [configmap(f"map-{number}", namespace, entry=f"value-{number}-end") for number in range(120)]
+
+    page = await approver.page(await agent.propose(apply(*new), delete(old)))
+
+    assert f"Delete ConfigMap {namespace}/old and create 120 ConfigMaps" in overview(page)
+    assert all(f"entry: value-{number}-end" in page for number in range(120))
+
+
+async def test_a_masked_value_shows_only_whether_it_changes(cluster, namespace, agent, approver):
+    before = secret("db", namespace, kept="same-secret", turned="old-secret")
+    after = secret("db", namespace, kept="same-secret", turned="new-secret")
+    await cluster.apply([before])
+    plan = await agent.propose(apply(after))
+
+    pending = await approver.page(plan)
+    await approver.approve(plan)
+    await agent.apply(plan)
+    others = [(await approver.http.get(path)).text for path in ("/plans", "/audit", "/audit/export")]
+
+    assert "key turned gets a new masked value" in overview(pending)
+    assert 'kept: "<redacted: unchanged>"' in text_of(pending)
+    assert 'turned: "<redacted: changed>"' in text_of(pending)
+    for value in ("same-secret", "old-secret", "new-secret", *before["data"].values(), *after["data"].values()):
+        assert value not in "".join([pending, await approver.page(plan), *others])
+
+
+async def test_a_namespace_s_contents_and_that_it_is_lost_for_good_are_shown(cluster, namespace, agent, approver):
+    await cluster.apply([configmap("precious", namespace)])
+
+    page = await approver.page(await agent.propose(step("delete_k8s", apiGroup="", resource="ns", name=namespace)))
+
+    assert "Can’t be undone" in overview(page)
+    assert "Can be undone" not in page
+    assert re.search("Takes with it .*ConfigMap precious", text_of(page))
+
+
+async def test_a_drifted_plan_says_so(cluster, namespace, agent, approver):
+    await cluster.apply([deployment("cart", namespace, 1)])
+    plan = await agent.propose(scale(namespace, "cart", 2))
+    address = f"/plans/{plan['planId']}?drift=1"
+    assert "Rehearsed again just now" in overview((await approver.http.get(address)).text)
+
+    await cluster.patch("Deployment", "cart", namespace, {"spec": {"replicas": 5}})
+
+    assert "This plan has drifted: step 1" in overview((await approver.http.get(address)).text)
+
+
+@pytest.mark.parametrize(
+    ("action", "fields", "status", "cause"),
+    [
+        ("approve", {}, 400, "at least one step"),
+        ("approve", {"step": "one"}, 400, "number of a step"),
+        ("approve", {"step": "1", "digest": "0" * 64}, 409, "not the one that you were shown"),
+        ("approve", {"step": "1", "csrf": "é"}, 403, "out of date"),
+        ("reject", {"reason": " "}, 400, "Give a reason"),
+        ("reject", {"reason": "x" * 2001}, 413, "2,000"),
+        ("run", {}, 409, "PENDING"),
+        ("undo", {}, 409, "PENDING"),
+    ],
+)
+async def test_a_refused_form_names_the_cause_and_changes_nothing(agent, approver, action, fields, status, cause):
+    plan = await agent.propose(apply(configmap("never-made", "default")))
+
+    response = await approver.post(plan, action, **fields)
+
+    assert (response.status_code, (await agent.status(plan))["status"]) == (status, "PENDING")
+    assert cause in response.text
+
+
+async def test_the_page_follows_four_eyes_from_first_to_last(team, namespace):
+    owner, first, second = [await team.person(["ops"]) for _ in range(3)]
+    agent = await team.agent(owner=owner.name, groups=["ops"])
+    plan = await agent.propose(apply(configmap("a", namespace)), apply(configmap("b", namespace)))
+    assert "someone else must approve it" in await owner.page(plan)
+    assert 'id="approve"' not in await owner.page(plan)
+    assert "Approve and run" not in await first.page(plan)
+
+    await first.approve(plan, [2])
+
+    page = await second.page(plan)
+    assert f"Approved by {first.name}" in text_of(page)
+    assert "Needs 1 more approval from ops" in text_of(page)
+    assert re.findall(r'type="(\w+)" name="step" value="(\d)"', page) == [("hidden", "2")]
+    assert f"{namespace}/a" not in overview(page)
+    assert "You have approved this plan already" in await first.page(plan)
+
+    await second.approve(plan, [2])
+
+    assert await agent.token(plan) in await second.page(plan)
+    assert (await second.post(plan, "run")).status_code == 303
+    assert (await agent.ended(plan))["status"] == "APPLIED"
+
+
+async def test_people_see_only_what_their_grants_cover(team, namespace):
+    outsider, insider = await team.person(["elsewhere"]), await team.person(["ops"])
+    plan = await (await team.agent(groups=["ops"])).propose(apply(configmap("a", namespace)))
+
+    for part in ("", "/drift", "/progress"):
+        assert (await outsider.http.get(f"/plans/{plan['planId']}{part}")).status_code == 404
+    for path in ("/plans", "/audit", "/audit/export", "/audit/export?format=csv"):
+        assert plan["planId"] in (await insider.http.get(path)).text
+        assert plan["planId"] not in (await outsider.http.get(path)).text
+
+
+async def test_the_list_puts_pending_plans_first_and_filters(agent, approver):
+    pending, rejected = [await agent.propose(apply(configmap("never-made", "default"))) for _ in range(2)]
+    await approver.reject(rejected, "No")
+
+    async def shown(**filters):
+        return listed((await approver.http.get("/plans", params={"agent": agent.name, **filters})).text)
+
+    assert await shown() == await shown(cluster="sandbox", level="medium") == [pending["planId"], rejected["planId"]]
+    assert await shown(status="REJECTED") == [rejected["planId"]]
+    assert await shown(level="HIGH") == await shown(cluster="other") == []
+
+
+async def test_a_draft_is_listed_and_cannot_be_approved(agent, approver):
+    plan = await agent.call("create_plan", description="Still thinking")
+
+    page = await approver.page(plan)
+
+    assert listed((await approver.http.get("/plans", params={"agent": agent.name})).text) == [plan["planId"]]
+    assert "No steps yet" in overview(page)
+    assert 'id="approve"' not in page
+
+
+async def test_an_agent_s_calls_do_not_crowd_out_the_timeline(gateway, agent, approver):
+    plan = await agent.propose(apply(configmap("never-made", "default")))
+    await approver.reject(plan, "No")
+    await gateway.store.audit.add(*(Entry(event=Event.TOOL_CALL, plan_id=plan["planId"]) for _ in range(400)))
+
+    page = text_of(await approver.page(plan))
+
+    assert re.search(f"Timeline Created .* Submitted for review .* Rejected by {approver.name}", page)

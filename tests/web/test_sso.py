@@ -1,0 +1,275 @@
+"""People and agents from an OpenID Connect issuer."""
+
+import base64
+import hashlib
+import secrets
+import subprocess
+import sys
+import time
+
+import httpx2
+import pytest
+from joserfc.jwk import OctKey, RSAKey
+from playwright.async_api import expect
+
+from gateway.children import free_port
+from gateway.flow.sso import issuer as timing
+from gateway.flow.sso.broker import Broker
+from gateway.flow.sso.claims import vouched
+from gateway.model.audit import Event
+from gateway.model.errors import Failure, SetupError
+from gateway.settings import Settings
+from tests.harness.cluster import configmap, eventually
+from tests.harness.gateway import gateway_here
+from tests.harness.oidc import running_issuer
+from tests.harness.steps import apply
+from tests.harness.users import Person
+
+pytestmark = pytest.mark.filterwarnings("ignore::authlib.deprecate.AuthlibDeprecationWarning")  # From the mock.
+
+CLIENT = {"oidc_client_id": "plangate", "oidc_client_secret": "client-secret"}
+APPROVAL = [{"clusters": ["*"], "namespaces": ["*"], "approvers": ["approvers"], "owner_may_approve": False}]
+
+
+@pytest.fixture(scope="module")
+def issuer():
+    with running_issuer() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+async def gateway(issuer, sandbox, tmp_path_factory):
+    options = {"oidc_issuer": issuer.url, "oidc_impersonation_prefix": "sso:", "policy": {"approval": APPROVAL}}
+    async with gateway_here(tmp_path_factory.mktemp("sso"), sandbox.kubeconfig, **options, **CLIENT) as started:
+        yield started
+
+
+@pytest.fixture(autouse=True)
+def _no_pause(monkeypatch):
+    monkeypatch.setattr(timing, "PAUSE_SECONDS", 0)
+
+
+@pytest.fixture
+def subject(issuer):
+    name = secrets.token_hex(4)
+    issuer.set_user(name, preferred_username=f"sre-{name}", groups=["approvers"])
+    return name
+
+
+@pytest.fixture
+async def person(gateway, issuer, subject):
+    person = Person(gateway.url, f"oidc:sre-{subject}")
+    async with person.http:
+        await issuer.sign_in(person.http, subject)
+        yield person
+
+
+async def ping(http, credential):
+    headers = {"Authorization": f"Bearer {credential}", "Accept": "application/json, text/event-stream"}
+    return await http.post("/mcp", json={"jsonrpc": "2.0", "id": 1, "method": "tools/list"}, headers=headers)
+
+
+async def test_a_person_signs_in_at_the_issuer_and_approves(gateway, issuer, subject, open_page):
+    agent = await gateway.agent()
+    plan = await agent.propose(apply(configmap("never-made", "default")))
+    page = await open_page(plan, signed_in=False)
+    # The mock's form would load a style sheet from the internet.
+    await page.route(lambda url: not url.startswith("http://127.0.0.1:"), lambda route: route.abort())
+
+    await page.get_by_role("link", name="single sign-on").click()
+    await page.locator("input[name=sub]").fill(subject)
+    await page.keyboard.press("Enter")
+    await page.get_by_role("button", name="Approve", exact=True).click()
+
+    await expect(page.locator(".approvals")).to_contain_text(f"Approved by oidc:sre-{subject}")
+    sent = dict(issuer.requests)
+    asked = next(fields for path, fields in issuer.requests[::-1] if "code_challenge" in fields)
+    challenge = base64.urlsafe_b64encode(hashlib.sha256(sent["/oauth2/token"]["code_verifier"].encode()).digest())
+    assert (asked["code_challenge_method"], asked["code_challenge"]) == ("S256", challenge.decode().rstrip("="))
+
+
+@pytest.mark.parametrize("altered", ["state", "nonce", "client_id"])
+async def test_a_sign_in_that_is_not_the_one_we_began_is_refused(issuer, subject, stranger, altered):
+    response = await stranger.get(await issuer.callback(stranger, subject, **{altered: secrets.token_hex(8)}))
+
+    assert response.status_code == 401
+    assert (await stranger.get("/plans")).status_code == 303
+
+
+async def test_a_callback_works_once_and_only_in_its_own_browser(gateway, issuer, subject, stranger):
+    callback = await issuer.callback(stranger, subject, "//other.example")
+    cookies = httpx2.Cookies(stranger.cookies)
+
+    async with httpx2.AsyncClient(trust_env=False) as other:
+        assert (await other.get(callback)).status_code == 401
+        assert (await stranger.get(callback)).headers["location"] == "/plans"
+        other.cookies = cookies
+        assert (await other.get(callback)).status_code == 401
+    assert not (await gateway.audit(event=Event.SIGN_IN))[-1].success
+
+
+async def test_a_client_finds_the_issuer_from_a_401(gateway, issuer, stranger):
+    challenge = (await ping(stranger, "a.b.c")).headers["www-authenticate"]
+
+    named = (await stranger.get(challenge.split('resource_metadata="')[1].rstrip('"'))).json()
+
+    assert (named["resource"], named["authorization_servers"]) == (f"{gateway.url}/mcp", [issuer.url])
+    assert (await stranger.get("/.well-known/oauth-protected-resource")).json() == named
+
+
+async def test_only_a_live_token_of_the_issuer_for_this_gateway_works(gateway, issuer, subject, stranger):
+    good = issuer.token(gateway, subject)
+    unsigned = base64.urlsafe_b64encode(b'{"alg":"none"}').decode().rstrip("=")
+    bad = {
+        "another audience": issuer.token(gateway, subject, aud="https://other.example/mcp"),
+        "an ID token's audience": issuer.token(gateway, subject, aud="plangate"),
+        "no audience": issuer.token(gateway, subject, aud=None),
+        "another issuer": issuer.token(gateway, subject, iss="https://other.example"),
+        "expired": issuer.token(gateway, subject, exp=int(time.time()) - 60),
+        "no expiry": issuer.token(gateway, subject, exp=None),
+        "not yet valid": issuer.token(gateway, subject, nbf=int(time.time()) + 600),
+        "no subject": issuer.token(gateway, None),
+        "groups that are no names": issuer.token(gateway, subject, groups=[{}]),
+        "another key": issuer.token(gateway, subject, key=RSAKey.generate_key()),
+        "HMAC": issuer.token(gateway, subject, key=OctKey.generate_key()),
+        "unsigned": f"{unsigned}.{good.split('.')[1]}.",
+        "a header that is no object": f"W10.{good.split('.', 1)[1]}",
+        "dots": "..",
+    }
+
+    assert (await ping(stranger, good)).status_code == 200
+    assert {why: (await ping(stranger, token)).status_code for why, token in bad.items()} == dict.fromkeys(bad, 401)
+
+
+async def test_a_token_for_mcp_opens_no_page(gateway, issuer, subject, stranger):
+    token = issuer.token(gateway, subject, groups=["approvers"])
+
+    assert (await stranger.get("/plans", headers={"Authorization": f"Bearer {token}"})).status_code == 401
+    assert (await stranger.get("/login", params={"link": token})).status_code == 401
+
+
+async def test_a_new_key_works_at_once_and_a_withdrawn_one_stops(gateway, issuer, subject, stranger, monkeypatch):
+    first = issuer.token(gateway, subject)
+    assert (await ping(stranger, first)).status_code == 200
+
+    issuer.rotate()
+    await issuer.sign_in(stranger, subject)
+    assert (await ping(stranger, first)).status_code == 401
+
+    issuer.rotate()
+    third = issuer.token(gateway, subject)
+    assert (await ping(stranger, third)).status_code == 200
+
+    async def refused():
+        return (await ping(stranger, third)).status_code == 401
+
+    issuer.rotate()
+    monkeypatch.setattr(timing, "FRESH_SECONDS", 0)
+    await eventually(refused)
+
+
+async def test_unknown_keys_do_not_flood_the_issuer(gateway, issuer, subject, stranger, monkeypatch):
+    forged = issuer.token(gateway, subject, key=RSAKey.generate_key())
+    await ping(stranger, forged)
+    monkeypatch.setattr(timing, "PAUSE_SECONDS", 3600)
+    before = len(issuer.requests)
+
+    assert {(await ping(stranger, forged)).status_code for _ in range(5)} == {401}
+    assert len(issuer.requests) == before
+
+
+async def test_known_keys_outlast_an_outage_for_a_while(gateway, issuer, subject, stranger, monkeypatch):
+    token = issuer.token(gateway, subject)
+    assert (await ping(stranger, token)).status_code == 200
+    monkeypatch.setattr(issuer, "down", True)
+    monkeypatch.setattr(timing, "FRESH_SECONDS", 0)
+
+    assert (await ping(stranger, token)).status_code == 200
+    monkeypatch.setattr(timing, "TRUSTED_SECONDS", 0)
+    assert (await ping(stranger, token)).status_code == 503
+
+
+async def test_a_dead_issuer_stops_neither_start_up_nor_local_accounts(start_gateway):
+    gateway = await start_gateway(oidc_issuer=f"http://127.0.0.1:{free_port()}", **CLIENT)
+    local, (_, key) = await gateway.person(), await gateway.key()
+
+    assert (await local.http.get("/plans")).status_code == (await ping(local.http, key)).status_code == 200
+    for response in (await local.http.get("/login/sso"), await ping(local.http, "a.b.c")):
+        assert response.status_code == 503
+        assert gateway.settings.oidc_issuer in response.text
+
+
+async def test_an_agent_is_its_person_s_and_is_impersonated(gateway, issuer, subject, person, cluster, namespace):
+    agent = await gateway.connect("cli", issuer.token(gateway, subject, groups=["dev", "system:masters"]))
+    write = apply(configmap("settings", namespace))
+    refusal = await agent.refused_steps(write)
+    assert refusal.code == "FORBIDDEN"
+    assert f"sso:{subject}" in refusal.message
+
+    await cluster.kubectl("create", "role", "dev", "-n", namespace, "--verb=*", "--resource=configmaps")
+    await cluster.kubectl("create", "rolebinding", "dev", "-n", namespace, "--role=dev", "--group=sso:dev")
+
+    async def allowed():
+        asked = {"apiGroup": "", "resource": "configmaps", "verb": "patch", "namespace": namespace}
+        return (await agent.call("check_permission", **asked))["allowed"]
+
+    await eventually(allowed)
+    plan = await agent.propose(write)
+
+    own = await person.try_approve(plan)
+    assert own.status_code == 403
+    assert "someone else must approve it" in own.text  # Its token's groups have not replaced theirs, either.
+
+
+async def test_removing_a_person_ends_their_session_tokens_and_plans(gateway, issuer, subject, person):
+    token = issuer.token(gateway, subject)
+    plan = await (await gateway.connect("cli", token)).call("create_plan", description="A draft")
+
+    await gateway.store.accounts.users.remove(person.name)
+
+    assert (await ping(person.http, token)).status_code == 401
+    assert (await person.http.get("/plans")).status_code == 303
+    assert 'data-status="EXPIRED"' in await (await gateway.person()).page(plan)
+
+
+@pytest.mark.parametrize(
+    ("claim", "claims", "groups"),
+    [
+        ("groups", {}, ()),
+        ("groups", {"groups": "one"}, ("one",)),
+        ("realm_access.roles", {"realm_access": {"roles": ["a", "b"]}}, ("a", "b")),
+        ("https://example.com/groups", {"https://example.com/groups": ["a"]}, ("a",)),
+    ],
+)
+def test_groups_come_from_the_claim_and_nobody_is_impersonated_unasked(claim, claims, groups):
+    said = vouched({"sub": "s", **claims}, Settings(oidc_groups_claim=claim))
+
+    assert (said.groups, said.identity) == (groups, None)
+
+
+def test_an_unverified_address_names_no_user_of_the_cluster():
+    settings = Settings(oidc_impersonation_prefix="sso:", oidc_impersonation_claim="email")
+    claims = {"sub": "s", "email": "sre@example.com"}
+
+    assert vouched(claims, settings).identity.user == "sso:sre@example.com"
+    with pytest.raises(Failure, match="not verified"):
+        vouched(claims | {"email_verified": False}, settings)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"oidc_client_id": None}, "--oidc-client-id"),
+        ({"oidc_issuer": "http://issuer.example"}, "https"),
+        *(({"oidc_impersonation_prefix": prefix}, "prefix") for prefix in ("system:", "sys", "system:x:", " ")),
+    ],
+)
+def test_unsafe_settings_stop_start_up(gateway, settings, cause):
+    with pytest.raises(SetupError, match=cause):
+        Broker(gateway.services, gateway.settings.model_copy(update=settings))
+
+
+def test_authlib_is_not_imported_without_an_issuer():
+    code = "import sys, gateway.app; print('authlib' in sys.modules)"
+
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
