@@ -55,7 +55,7 @@ class Signature:
         """The arguments by parameter name. Errors never quote a value, which might be a secret."""
         arguments = self._understood(given, self.schema)
         if too_deep(arguments):
-            raise Failure(Code.TOO_LARGE, f"The arguments are nested deeper than the limit of {MAX_DEPTH} levels.")
+            raise _too_deep()
         try:
             return self._model.model_validate(arguments).__dict__
         except ValidationError as error:
@@ -95,6 +95,8 @@ class Signature:
             try:
                 value = orjson.loads(value)
             except orjson.JSONDecodeError as error:
+                if "depth" in error.msg:
+                    raise _too_deep() from None
                 raise invalid(f"`{name}` is text, but not JSON: {error.msg} at character {error.pos}.") from None
         if isinstance(value, list) and "items" in schema:
             closed = "items" in schema["items"] or "properties" in schema["items"]
@@ -102,6 +104,10 @@ class Signature:
         if isinstance(value, dict) and schema.get("additionalProperties") is False:
             return self._understood(value, schema)
         return value
+
+
+def _too_deep() -> Failure:
+    return Failure(Code.TOO_LARGE, f"The arguments are nested deeper than the limit of {MAX_DEPTH} levels.")
 
 
 def _plain(schema: Obj, definitions: Obj) -> Obj:
