@@ -147,16 +147,13 @@ class Visit:
         )
 
     def field(self, name: str) -> str:
-        return str(self.form.get(name, ""))
+        return _storable(name, str(self.form.get(name, "")))
 
     def ticked(self, name: str) -> bool:
         return name in self.form and self.field(name).lower() not in ("0", "false", "off", "no")
 
     def query(self, name: str) -> str:
-        value = self.request.query_params.get(name, "").strip()
-        if "\x00" in value:
-            raise invalid(f"`{name}` can't hold a NUL character.")
-        return value
+        return _storable(name, self.request.query_params.get(name, "").strip())
 
     def choice(self, name: str, choices: type[E]) -> E | None:
         if not (value := self.query(name)):
@@ -193,3 +190,9 @@ class Visit:
         if response.status_code == 503:
             response.headers["Retry-After"] = "5"
         return response
+
+
+def _storable(name: str, value: str) -> str:
+    if "\x00" in value:
+        raise invalid(f"`{name}` can't hold a NUL character.")
+    return value

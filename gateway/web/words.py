@@ -51,8 +51,7 @@ def sentence(change: Shown) -> str:
     if is_idle(change):
         return f"{change.target}: {'already gone' if change.before is None else 'no change'}"
     if change.action is not Action.UPDATE:
-        forced = ", ignoring disruption budgets" if change.forced else ""
-        return f"{VERBS[change.action].capitalize()} {change.target}{forced}"
+        return f"{VERBS[change.action].capitalize()} {change.target}{_manner([change])}"
     edits = _edits(change)
     # The gateway's own note of the cause is in the diff, and says nothing of the effect.
     telling = [edit for edit in edits if edit.path != ("metadata", "annotations", CHANGE_CAUSE)] or edits
@@ -72,7 +71,8 @@ def headline(changes: Sequence[Shown]) -> str:
         kinds = {each.target.resource.kind for each in group}
         if len(group) == 1:
             cordons = [edit.path for edit in _edits(group[0]) if edit.after is True] == [("spec", "unschedulable")]
-            parts.insert(0 if cordons else len(parts), f"{'cordon' if cordons else VERBS[action]} {group[0].target}")
+            verb = "cordon" if cordons else VERBS[action]
+            parts.insert(0 if cordons else len(parts), f"{verb} {group[0].target}")
         else:
             parts.append(f"{VERBS[action]} {counted(len(group), kinds.pop() if len(kinds) == 1 else 'object')}")
     text = listed(parts)
@@ -81,6 +81,13 @@ def headline(changes: Sequence[Shown]) -> str:
 
 def summary(changes: Sequence[Shown]) -> list[Line]:
     """A few lines that between them cover every change."""
+    clusters = sorted({each.target.cluster for each in changes})
+    if len(clusters) > 1:
+        return [
+            Line(action, f"In {cluster}: {text}")
+            for cluster in clusters
+            for action, text in summary([each for each in changes if each.target.cluster == cluster])
+        ]
     if len(changes) <= _MOST_LINES:
         return [Line(each.action, sentence(each)) for each in changes]
     lines = []
@@ -92,7 +99,7 @@ def summary(changes: Sequence[Shown]) -> list[Line]:
         homes = sorted({each.target.namespace for each in group} - {""})
         text = f"{VERBS[action].capitalize()} {listed((counted(count, kind) for kind, count in kinds), 8)}"
         text += f" in {listed(homes)}" if homes else ""
-        lines.append(Line(action, text + (", ignoring disruption budgets" if any(e.forced for e in group) else "")))
+        lines.append(Line(action, text + _manner(group)))
     return lines
 
 
@@ -106,6 +113,8 @@ def blast_radius(change: Shown) -> Iterator[str]:
         kinds = (counted(count, kind) for kind, count in facts.dependents.items())
         among = "" if len(facts.examples) == sum(facts.dependents.values()) else ", among others"
         yield f"Takes with it {listed(kinds, 100)}: {', '.join(facts.examples)}{among}."
+    if change.grace_seconds is not None:
+        yield f"It gets {counted(change.grace_seconds, 'second')} to shut down."
     if facts.reclaim_policy:
         fate = "its data is deleted" if facts.reclaim_policy == "Delete" else "its data is kept"
         yield f"The volume's reclaim policy is {facts.reclaim_policy}: {fate}."
@@ -117,6 +126,12 @@ def blast_radius(change: Shown) -> Iterator[str]:
         yield f"Could not be looked up: {listed(facts.unknown, 10)}."
     if change.action is Action.EVICT and (owner := dig(change.before, "metadata", "ownerReferences", 0)):
         yield f"Belongs to {owner['kind']} {owner['name']}."
+
+
+def _manner(removals: Sequence[Shown]) -> str:
+    """What a removal's options do, which its diff can't show."""
+    forced = ", ignoring disruption budgets" if any(each.forced for each in removals) else ""
+    return forced + (", leaving dependents behind" if any(each.orphans for each in removals) else "")
 
 
 def _by_action(changes: Sequence[Shown]) -> list[tuple[Action, list[Shown]]]:

@@ -54,7 +54,7 @@ class Issuer:
         return jwt.encode(header, claims, key or RSAKey.import_key(own))
 
     async def callback(self, http, subject, wanted="/plans", **altered):
-        """Start a sign-in in this client and consent at the issuer. Returns the address that it sends people back to."""
+        """Start a sign-in in this client and consent at the issuer. Returns the address to come back to."""
         leaving = await http.get("/login/sso", params={"next": wanted})
         assert leaving.status_code == 303, leaving.text
         address = httpx2.URL(leaving.headers["location"]).copy_merge_params(altered)

@@ -33,20 +33,24 @@ async def team(sandbox, tmp_path_factory):
 
 @pytest.fixture
 async def open_page(browser, gateway):
-    """Opens a path in a browser of its own, signed in by a one-time link. A script error or a CSP report fails the test."""
+    """Opens a path or a plan, signed in by a one-time link. A script error or a CSP report fails the test."""
     errors = []
     async with AsyncExitStack() as stack:
 
-        async def open_(path, *, on=gateway, groups=("approvers",), signed_in=True, **options):
-            context = await stack.enter_async_context(await browser.new_context(base_url=on.url, **DESKTOP | options))
+        async def open_(path, *, signed_in=True, **options):
+            context = await stack.enter_async_context(
+                await browser.new_context(base_url=gateway.url, **DESKTOP | options)
+            )
             context.set_default_timeout(PATIENCE_MS)
             page = await context.new_page()
             page.on("pageerror", errors.append)
             page.on("console", lambda message: "Content Security" in message.text and errors.append(message.text))
             path = path if isinstance(path, str) else f"/plans/{path['planId']}"
             if signed_in:
-                person = await on.store.accounts.users.add(f"reviewer-{secrets.token_hex(4)}", groups=groups)
-                path = f"/login?link={await on.store.accounts.sessions.create_link(person.name)}&next={path}"
+                person = await gateway.store.accounts.users.add(
+                    f"reviewer-{secrets.token_hex(4)}", groups=["approvers"]
+                )
+                path = f"/login?link={await gateway.store.accounts.sessions.create_link(person.name)}&next={path}"
             await page.goto(path)
             return page
 

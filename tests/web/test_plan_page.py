@@ -4,9 +4,10 @@ import html
 import re
 
 import pytest
+import yaml
 
 from gateway.model.audit import Entry, Event
-from tests.harness.cluster import configmap, deployment, secret
+from tests.harness.cluster import configmap, deployment, pod, secret
 from tests.harness.steps import apply, delete, patch, restart, retag, scale, step
 
 
@@ -26,9 +27,10 @@ async def test_the_overview_says_what_happens_in_plain_words(cluster, namespace,
     cart = deployment("cart", namespace, 3, "registry.example/shop/cart:1")
     cart["spec"]["template"]["spec"]["containers"][0]["env"] = [{"name": "MODE", "value": "slow"}]
     settings = configmap("settings", namespace, a="1", b="2")
-    await cluster.apply([cart, settings])
+    await cluster.apply([cart, settings, pod("lone", namespace)])
     container = "/spec/template/spec/containers/0"
     name = f"Deployment {namespace}/cart"
+    collection = {"apiGroup": "apps", "resource": "deployments", "namespace": namespace}
     for proposed, said in [
         (scale(namespace, "cart", 0), f"{name}: replicas 3 → 0"),
         (scale(namespace, "cart", 3), "Nothing changes"),
@@ -42,6 +44,11 @@ async def test_the_overview_says_what_happens_in_plain_words(cluster, namespace,
         (patch(settings, {"data": {"a": None, "c": "x y"}}), 'remove key a, set key c to "x y"'),
         (patch(settings, {"data": dict.fromkeys("vwxyz", "1")}), "and 2 more fields"),
         (delete(settings), f"Delete ConfigMap {namespace}/settings"),
+        (step("evict_pod", namespace=namespace, podName="lone", force=True), "lone, ignoring disruption budgets"),
+        (
+            step("delete_k8s_collection", **collection, propagationPolicy="Orphan"),
+            f"Delete {name}, leaving dependents behind",
+        ),
     ]:
         page = await approver.page(await agent.propose(proposed, description="Only tidying up"))
 
@@ -187,3 +194,17 @@ async def test_an_agent_s_calls_do_not_crowd_out_the_timeline(gateway, agent, ap
     page = text_of(await approver.page(plan))
 
     assert re.search(f"Timeline Created .* Submitted for review .* Rejected by {approver.name}", page)
+
+
+async def test_a_plan_across_clusters_says_what_happens_in_which(start_gateway, sandbox, namespace, tmp_path):
+    config = yaml.safe_load(sandbox.kubeconfig.read_text())
+    config["contexts"].append(config["contexts"][0] | {"name": "prod"})
+    (tmp_path / "kubeconfig").write_text(yaml.safe_dump(config))
+    gateway = await start_gateway(kubeconfig=tmp_path / "kubeconfig")
+    steps = apply(configmap("a", namespace)), apply(configmap("b", namespace), clusterId="prod")
+
+    page = await (await gateway.person()).page(await (await gateway.agent()).propose(*steps))
+
+    assert f"In prod: Create ConfigMap {namespace}/b" in overview(page)
+    assert f"In sandbox: Create ConfigMap {namespace}/a" in overview(page)
+    assert "In cluster prod." in text_of(page.partition('id="step-2"')[2])

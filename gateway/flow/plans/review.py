@@ -11,7 +11,7 @@ from gateway.flow.plans.lifecycle import Lifecycle
 from gateway.flow.plans.undo import propose_undo
 from gateway.flow.records import sight_of
 from gateway.model.audit import Entry, Event
-from gateway.model.change import Action, Facts, Method, Outcome, Problem, Ref, Rehearsal, Status
+from gateway.model.change import REMOVALS, Action, Facts, Method, Outcome, Problem, Ref, Rehearsal, Status
 from gateway.model.decision import Finding, Level, PlanAction, PlanDecision, PlanStatus
 from gateway.model.errors import Code, Failure
 from gateway.model.masks import Masks
@@ -38,6 +38,9 @@ class Shown:
     deferred: bool
     late: bool
     forced: bool
+    orphans: bool
+    """What the object owns stays behind."""
+    grace_seconds: int | None
     level: Level | None
     findings: tuple[Finding, ...]
     warnings: tuple[str, ...]
@@ -194,6 +197,7 @@ class Desk:
 
 def _shown(rehearsal: Rehearsal, masks: Masks, outcome: Outcome | None) -> Shown:
     before, after = masks.compared(*rehearsal.effect.sides, rehearsal.target.resource.type)
+    options = rehearsal.change.body if rehearsal.change.method in REMOVALS else {}
     return Shown(
         ref=rehearsal.ref,
         target=rehearsal.target,
@@ -203,6 +207,8 @@ def _shown(rehearsal: Rehearsal, masks: Masks, outcome: Outcome | None) -> Shown
         deferred=rehearsal.deferred,
         late=rehearsal.late,
         forced=rehearsal.change.method is Method.FORCE_EVICT,
+        orphans=options.get("propagationPolicy") == "Orphan",
+        grace_seconds=options.get("gracePeriodSeconds"),
         level=rehearsal.level,
         findings=rehearsal.findings,
         warnings=rehearsal.warnings + rehearsal.private_warnings,
