@@ -37,7 +37,7 @@ class Edit(NamedTuple):
 
 
 _BOOKKEEPING = ("resourceVersion", "generation", "deletionTimestamp", "deletionGracePeriodSeconds")
-_COUNTERS = ("deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation")
+COUNTERS = ("deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation")
 # Their entries come and go one by one, so the first entry must read the same as the second would.
 _OPEN_MAPS = frozenset({"labels", "annotations", "data", "binaryData"})
 
@@ -48,7 +48,7 @@ def content(obj: Obj) -> Obj:
     metadata = copy.get("metadata", {})
     for field in _BOOKKEEPING:
         metadata.pop(field, None)
-    drop_annotations(metadata, *_COUNTERS)
+    drop_annotations(metadata, *COUNTERS)
     return copy
 
 

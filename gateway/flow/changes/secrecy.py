@@ -13,6 +13,7 @@ import orjson
 from gateway.kube.errors import Refused
 from gateway.model import resources as kinds
 from gateway.model.change import REMOVALS, Change, Method
+from gateway.model.diff import COUNTERS, content
 from gateway.model.errors import Code, Failure, invalid
 from gateway.model.masks import MARKERS, REDACTED, Masks, Span, covered
 from gateway.model.objects import Obj, canonical, clone, dig, strings
@@ -20,8 +21,6 @@ from gateway.model.patches import merged, patched, with_parents
 
 # The API server takes a write to these only if their env vars stay the same, which would confirm a guess.
 _FROZEN = frozenset(kind.type for kind in (kinds.PODS, kinds.JOBS, kinds.CONTROLLER_REVISIONS))
-# On top of an earlier step, these show whether that step changed a value.
-_TELLTALES = ("generation", "managedFields")
 _ENCODED_MARKERS = frozenset(base64.b64encode(marker.encode()).decode() for marker in MARKERS)
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"?'
@@ -68,19 +67,26 @@ def refuse_probing(change: Change, before: Obj, masks: Masks) -> None:
             )
 
     if change.method is Method.JSON_PATCH:
-        traced["metadata"] |= dict.fromkeys(_TELLTALES, tracer)
+        _trace_telltales(traced["metadata"], tracer)
         after = patched(traced, change.body, read)
     else:
         after = clone(merged(traced, change.body))
-    if isinstance(metadata := after.get("metadata"), dict):
-        after["metadata"] = {key: value for key, value in metadata.items() if key not in _TELLTALES}
     frozen, spots = before.get("immutable") is True or of in _FROZEN, masks.spots(after, of)
     if frozen and any(secret != tracer for spot in spots for secret in spot.secrets):
         raise _denied(change, "sets a masked value that can't be changed. To replace it, delete the object first")
     for spot in spots:
         spot.cover(REDACTED)
-    if tracer.encode() in canonical(after):
+    shown = content(after) if isinstance(after.get("metadata"), dict) else after
+    if tracer.encode() in canonical(shown):
         raise _denied(change, "would leave a masked value where it is no longer masked. Set a new value there too")
+
+
+def _trace_telltales(metadata: Obj, tracer: str) -> None:
+    """On top of an earlier step, these show whether that step changed a value."""
+    metadata |= {"generation": tracer, "managedFields": tracer}
+    for name in COUNTERS:
+        if dig(metadata, "annotations", name):
+            metadata["annotations"][name] = tracer
 
 
 def _denied(change: Change, what: str) -> Failure:

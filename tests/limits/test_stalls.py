@@ -1,0 +1,86 @@
+"""Large input costs its sender time, and nobody else."""
+
+import asyncio
+import threading
+
+import pytest
+
+from gateway.flow.changes.secrecy import Scrubber, refuse_probing
+from gateway.kube.errors import Refused
+from gateway.model import masks as masking
+from gateway.model import resources as kinds
+from gateway.model.change import Change, Method
+from gateway.model.errors import Failure
+from gateway.model.objects import canonical
+from gateway.model.target import Target
+from tests.harness.cluster import configmap
+from tests.harness.steps import apply
+from tests.policy.support import read
+
+MB = 2**20
+
+
+async def test_a_read_is_answered_each_time_that_a_large_value_is_being_masked(
+    gateway, cluster, namespace, monkeypatch
+):
+    sender, reader, approver = await gateway.agent(), await gateway.agent(), await gateway.person()
+    await cluster.apply(configmap("big", namespace, text="old\n" * 20_000))
+    loop, search, served, on_the_loop = asyncio.get_running_loop(), masking._spans, [], []
+
+    def search_after_a_read(patterns, value):
+        if len(value) > 50_000 and threading.current_thread() is threading.main_thread():
+            on_the_loop.append(value)
+        elif len(value) > 50_000:
+            served.append(asyncio.run_coroutine_threadsafe(reader.call("list_namespaces"), loop).result(60))
+        return search(patterns, value)
+
+    monkeypatch.setattr(masking, "_spans", search_after_a_read)
+    new = configmap("big", namespace, text="new\n" * 20_000)
+    await sender.refused_steps(apply(new | {"bogus": 1}))
+    await sender.carry_out(approver, apply(new))
+
+    assert (len(on_the_loop), bool(served)) == (0, True)
+
+
+async def test_reads_are_answered_while_a_10_mb_manifest_is_proposed(capped, agent, namespace):
+    reader = await capped.agent()
+    maps = [configmap(f"part-{number}", namespace, text=f"setting {number}\n" * 80_000) for number in range(10)]
+    proposal, reads = asyncio.create_task(agent.propose(apply(*maps))), 0
+    while not proposal.done():
+        reads += bool((await reader.call("list_namespaces"))["rows"]) and not proposal.done()
+
+    assert ((await proposal)["status"], reads > 0) == ("PENDING", True)
+
+
+@pytest.fixture(scope="module")
+async def masks(gateway):
+    return (await read(gateway.services.policy)).masks
+
+
+def _change(method, body):
+    return Change(target=Target.of("sandbox", kinds.SECRETS, "default", "big"), method=method, body=body)
+
+
+@pytest.mark.timeout(120)  # In quadratic time, each of these would take hours.
+@pytest.mark.parametrize("shape", ["one value", "many lines", "many values"])
+async def test_scrubbing_a_megabyte_takes_linear_time(masks, shape):
+    words = [f"hunter{number:07}" for number in range(MB // 16)]
+    values = {"one value": ["".join(words)], "many lines": ["\n".join(words)], "many values": words}[shape]
+    body = {"stringData": {f"k{number}": value for number, value in enumerate(values)}}
+    scrubber = Scrubber(_change(Method.APPLY, body), masks)
+
+    for noise in ("Invalid value: [", 'Invalid value: "', ", got &"):
+        message = f"weak: {values[0]} {noise * (MB // 16)} {' '.join(values)}"
+        scrubbed = scrubber.error(Refused("sandbox", 400, canonical({"message": message})))
+        assert scrubbed.startswith("weak: <redacted>")
+        assert "hunter" not in scrubbed
+
+
+@pytest.mark.timeout(120)
+async def test_a_long_patch_of_a_large_object_is_guarded_in_linear_time(masks):
+    before = {"metadata": {"name": "big"}, "data": {f"k{number}": "aGk=" for number in range(50_000)}}
+    tests = [{"op": "test", "path": "/metadata/name", "value": "big"}] * 9_999
+    change = _change(Method.JSON_PATCH, [*tests, {"op": "copy", "from": "/data/k0", "path": "/type"}])
+
+    with pytest.raises(Failure, match="reads a masked value"):
+        refuse_probing(change, before, masks)
