@@ -1,7 +1,9 @@
 """`plangate serve` and `plangate demo`."""
 
+import os
 import sys
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -15,16 +17,24 @@ if TYPE_CHECKING:
 @with_settings(*FLAGS)
 def serve(settings: "Settings") -> None:
     """Run the gateway, on the contexts of the kubeconfig or in a cluster."""
-    _until_stopped(_serve(settings))
+    _until_stopped(lambda: _serve(settings))
 
 
-@with_settings("port", "policies", "notify")
 def demo(
-    settings: "Settings",
-    browser: Annotated[bool, typer.Option(help="Open the plan in a browser, if this is a terminal.")] = True,
+    port: Annotated[
+        int, typer.Option("--port", metavar="PORT", min=1, max=65535, envvar="PLANGATE_PORT", help="To listen on.")
+    ] = 8765,
+    policies: Annotated[
+        Path | None, typer.Option(metavar="DIR", exists=True, file_okay=False, help=FLAGS["policies"].help)
+    ] = None,
+    notify: Annotated[list[str] | None, typer.Option(metavar="URL", help=FLAGS["notify"].help)] = None,
+    browser: Annotated[bool, typer.Option(help="Open the plan in a browser, if this is a desktop's terminal.")] = True,
 ) -> None:
-    """Try it on a throw-away cluster, with a broken shop and a plan that waits for you."""
-    _until_stopped(_demo(settings, browser=browser and sys.stdout.isatty()))
+    """Try it on a throw-away cluster, with a broken shop and a plan that waits for you.
+
+    It takes no other setting from PLANGATE_* variables or a config file, so it can't touch a real installation.
+    """
+    _until_stopped(lambda: _demo(port, policies, notify or [], browser=browser))
 
 
 async def _serve(settings: "Settings") -> None:
@@ -33,27 +43,30 @@ async def _serve(settings: "Settings") -> None:
     import structlog
 
     from gateway.app import serving
-    from gateway.welcome import first_account
+    from gateway.welcome import first_account, way_in
 
+    log = structlog.get_logger()
     async with serving(settings) as services:
-        structlog.get_logger().info("Serving", url=settings.public_url, clusters=list(services.clusters.ids))
+        log.info("Serving", url=settings.public_url, clusters=list(services.clusters.ids))
         # Anything but a terminal may be a log, and no credential goes to a log.
-        if sys.stdout.isatty():
-            if account := await first_account(services):
-                print(f"\nSign in, once, within 15 minutes:\n  {account.link('/plans')}\n\n{account.setup}", flush=True)
-        elif not settings.oidc_issuer and not await services.store.accounts.users.list():
-            structlog.get_logger().warning("Nobody can sign in yet: run `plangate user add NAME --group approvers`")
+        account = await first_account(services) if sys.stdout.isatty() else None
+        command = await way_in(services, settings)
+        if account:
+            later = f"To sign in later as {account.user}, set a password:\n  {command}\n" if command else ""
+            link = account.link("/plans")
+            print(f"\nSign in, once, within 15 minutes:\n  {link}\n{later}\n{account.setup}", flush=True)
+        elif command:
+            log.warning(f"Nobody has a password to sign in with. Run `{command}`")
         await asyncio.Future()
 
 
-async def _demo(settings: "Settings", *, browser: bool) -> None:
+async def _demo(port: int, policies: Path | None, notify: list[str], *, browser: bool) -> None:
     import asyncio
-    import webbrowser
-
-    from gateway.demo import running_demo
 
     print("Starting a throw-away cluster: a real control plane, with simulated nodes…", flush=True)
-    async with running_demo(settings) as shown:
+    from gateway.demo import running_demo
+
+    async with running_demo(port, policies, notify) as shown:
         print(
             "\nIn the sample shop, checkout is crash-looping. An agent has found out why, and proposes a rollback.\n"
             f"\nReview its plan (the link signs you in, once):\n  {shown.link}\n"
@@ -64,12 +77,23 @@ async def _demo(settings: "Settings", *, browser: bool) -> None:
             flush=True,
         )
         if browser:
-            await asyncio.to_thread(webbrowser.open, shown.link)
+            _open_on_a_desktop(shown.link)
         print(f"\n{await shown.outcome}", flush=True)
         await asyncio.Future()
 
 
-def _until_stopped(work: Coroutine[Any, Any, None]) -> None:
+def _open_on_a_desktop(link: str) -> None:
+    import threading
+    import webbrowser
+
+    # Anywhere else Python would start a text browser, which takes over the terminal and spends the link.
+    desktop = sys.platform == "darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
+    if desktop and sys.stdout.isatty():
+        # With some browsers the call lasts until their window is closed.
+        threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
+
+
+def _until_stopped(work: Callable[[], Coroutine[Any, Any, None]]) -> None:
     """The first signal unwinds the work. Later ones are ignored, so that nothing cuts a write or the clean-up short."""
     import asyncio
     import signal
@@ -79,7 +103,7 @@ def _until_stopped(work: Coroutine[Any, Any, None]) -> None:
     from gateway.logs import configure_logs
 
     async def run() -> None:
-        task = asyncio.create_task(work)
+        task = asyncio.create_task(work())
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
         await asyncio.wait([task])

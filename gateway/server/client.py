@@ -8,6 +8,7 @@ import httpx2
 import orjson
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import MCPError
 
 from gateway.model.errors import Code, Failure
 from gateway.model.objects import Obj
@@ -24,8 +25,15 @@ async def connect(url: str, key: str, **options: Any) -> AsyncIterator[Client]:
 
 async def call_tool(url: str, key: str, tool: str, arguments: Obj) -> Obj:
     """One call that answers in JSON, on a connection of its own."""
-    async with connect(url, key) as client:
-        result = await client.call_tool(tool, arguments)
+    try:
+        async with connect(url, key) as client:
+            result = await client.call_tool(tool, arguments)
+    except* MCPError as group:
+        refusal: BaseException = group
+        while isinstance(refusal, BaseExceptionGroup):
+            refusal = refusal.exceptions[0]
+        data = getattr(refusal, "data", None) or {}
+        raise Failure(Code(data.get("errorCode", Code.INTERNAL)), str(refusal)) from None
     answer: Obj = orjson.loads("".join(block.text for block in result.content if block.type == "text"))
     if result.is_error:
         raise Failure(Code(answer["errorCode"]), answer["message"])

@@ -1,0 +1,45 @@
+"""The built wheel, installed away from the checkout and with only what it declares."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import yaml
+
+from gateway.children import free_port
+from gateway.sandbox.population import SHOP
+from tests.harness.steps import apply
+from tests.harness.users import connected
+from tests.install.terminal import environment, on_terminal, printed_key, run, signed_in
+
+CHECKOUT = Path(__file__).parents[2]
+
+
+async def uv(*arguments, python=sys.executable):
+    code, output = await run(Path(sys.executable).with_name("uv"), *arguments, "--quiet", "--python", python)
+    assert code == 0, output
+
+
+async def test_an_installed_wheel_carries_the_shop_through_one_plan(sandbox, cluster, namespace, home, tmp_path):
+    await uv("build", "--wheel", "--out-dir", tmp_path, CHECKOUT)
+    await uv("venv", venv := tmp_path / "venv")
+    await uv("pip", "install", *tmp_path.glob("*.whl"), python=venv / "bin/python")
+    path = os.pathsep.join(each for each in os.get_exec_path() if not shutil.which("opa", path=each))
+    env, port = environment(home, KUBECONFIG=sandbox.kubeconfig, PATH=path), free_port()
+    objects = [each for each in yaml.safe_load_all(SHOP.read_text()) if each["kind"] != "Namespace"]
+    for each in objects:
+        each["metadata"]["namespace"] = namespace
+
+    async with (
+        on_terminal(venv / "bin/plangate", "serve", "--port", port, env=env) as terminal,
+        signed_in(terminal) as (person, _),
+        connected(f"http://127.0.0.1:{port}", "first-agent", await printed_key(terminal)) as agent,
+    ):
+        await agent.carry_out(person, apply(*objects))
+
+        assert (await person.http.get("/static/site.css")).status_code == 200
+
+    # A Secret's stringData is never stored, so it conflicts with any other manager, whatever its value.
+    diff = "diff", "--server-side", "--force-conflicts", "--filename=-"
+    assert await cluster.kubectl(*diff, stdin=yaml.safe_dump_all(objects)) == ""
