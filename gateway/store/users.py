@@ -75,16 +75,20 @@ class Users:
 
         return await self._database.write(work)
 
+    async def known(self, issuer: str, subject: str) -> Principal | None:
+        """The person behind an issuer's subject. It changes nothing about them."""
+        found = await self._database.lookup(_EXTERNAL, subject=_subject_key(issuer, subject))
+        return read_principal(found) if found else None
+
     async def external(
         self, issuer: str, subject: str, name: str, groups: Sequence[str], identity: Identity | None = None
     ) -> Principal:
         """The person whom an issuer vouches for. Their name is fixed at first sight; their rights follow it."""
-        key = token_hash(f"{len(issuer)} {issuer} {subject}")
+        key = _subject_key(issuer, subject)
         own_groups, identity = checked_words(groups, "group"), checked_identity(identity)
-        if found := await self._database.lookup(_EXTERNAL, subject=key):
-            known = read_principal(found)
-            if (known.groups, known.identity) == (own_groups, identity):
-                return known
+        known = await self.known(issuer, subject)
+        if known and (known.groups, known.identity) == (own_groups, identity):
+            return known
 
         def work(connection: Connection) -> Principal:
             self._database.take_turn(connection)
@@ -146,6 +150,10 @@ def local_user_row(connection: Connection, name: str) -> Row[Any]:
     if row.subject:
         raise invalid(f"{name!r} signs in by single sign-on only, so that the issuer can always shut them out.")
     return row
+
+
+def _subject_key(issuer: str, subject: str) -> str:
+    return token_hash(f"{len(issuer)} {issuer} {subject}")
 
 
 def _new_person(name: str, groups: tuple[str, ...], identity: Identity | None = None) -> Principal:

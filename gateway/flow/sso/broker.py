@@ -23,7 +23,6 @@ from gateway.model.principal import Principal
 from gateway.model.text import visible
 from gateway.settings import Settings
 from gateway.store.audit import AuditFilter
-from gateway.store.subjects import person_of
 from gateway.store.users import EXTERNAL_PREFIX
 
 log = logging.getLogger(__name__)
@@ -72,7 +71,7 @@ class Broker:
             return None
         except (JoseError, ValueError, TypeError):
             return None
-        owner = await person_of(self._store.database, self.issuer.url, said.subject) or await self._enrol(said, claims)
+        owner = await self._store.accounts.users.known(self.issuer.url, said.subject) or await self._enrol(said, claims)
         if owner is None:
             return None
         client = str(next((claims[name] for name in _CLIENT_CLAIMS if claims.get(name)), "agent"))
