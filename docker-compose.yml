@@ -31,6 +31,7 @@ services:
       PGPASSWORD: &database-password ${POSTGRES_PASSWORD:?put a random password in .env, as docs/deployment.md shows}
       PLANGATE_OPA_URL: http://opa:8181
       PLANGATE_OPA_TOKEN: &opa-token ${PLANGATE_OPA_TOKEN:?put a random token in .env, as docs/deployment.md shows}
+      FORWARDED_ALLOW_IPS: ${FORWARDED_ALLOW_IPS:-127.0.0.1}
       PLANGATE_NOTIFY: ${PLANGATE_NOTIFY:-}
       PLANGATE_PROMETHEUS_URL: ${PLANGATE_PROMETHEUS_URL:-}
       PLANGATE_OIDC_ISSUER: ${PLANGATE_OIDC_ISSUER:-}

@@ -1,12 +1,15 @@
 import json
 import os
 import secrets
+from unittest.mock import Mock
 
 import pytest
 import yaml
 
 from gateway.children import stop
 from gateway.programs import program
+from gateway.server.tokens import Tokens
+from gateway.web import audit, keys, login, plans, sso
 from tests.harness.cluster import configmap, deployment, eventually, pod, secret
 from tests.harness.steps import apply, restart, retag, scale, step
 from tests.ops.containers import ROOT, run
@@ -79,11 +82,29 @@ async def test_with_every_option_the_api_server_takes_every_object(helm, cluster
     assert monitor["spec"]["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
 
 
+async def test_the_ingress_has_all_that_people_and_agents_use_but_no_metrics_or_probes(helm):
+    rendered = await helm("template", "team", "--show-only=templates/ingress.yaml", values=EVERYTHING)
+    paths = yaml.safe_load(rendered)["spec"]["rules"][0]["http"]["paths"]
+    site = Mock()
+    site.page = site.form = lambda path, *_, **__: path
+    pages = [path for module in (login, plans, audit, keys) for path in module.routes(site)] + sso.routes(site, Mock())
+    used = [*pages, *(route.path for route in Tokens(Mock(), Mock()).routes), "/mcp", "/static/site.css"]
+
+    def passes(path):
+        return any(
+            path == each["path"] or (each["pathType"] != "Exact" and path.startswith(each["path"])) for each in paths
+        )
+
+    assert [path for path in used if not passes(path)] == []
+    assert [path for path in ("/metrics", "/healthz", "/readyz") if passes(path)] == []
+
+
 @pytest.mark.parametrize(
     ("values", "cause"),
     [
         ({"rbac": {"writeNamespace": ["shop"]}}, "writeNamespace"),
         ({"ingress": {"enabled": True}}, "publicUrl"),
+        ({"ingress": {"enabled": True}, "publicUrl": "https://example.com/plangate"}, "publicUrl"),
         ({"rbac": {"impersonate": {"groups": ["sre"]}}}, "rbac.impersonate.users"),
         ({"policy": EVERYTHING["policy"] | {"rules": {"no_restarts": NO_RESTARTS}}}, "policy.rules"),
     ],

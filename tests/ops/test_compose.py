@@ -39,6 +39,11 @@ async def test_only_the_gateway_is_published_and_only_on_loopback(tmp_path):
     assert config["networks"]["backend"]["internal"]
 
 
+async def test_the_proxy_to_trust_can_be_named(tmp_path):
+    config = json.loads(await compose_config(tmp_path, SECRETS | {"FORWARDED_ALLOW_IPS": "192.0.2.1"}))
+    assert config["services"]["gateway"]["environment"]["FORWARDED_ALLOW_IPS"] == "192.0.2.1"
+
+
 async def test_the_services_commands_carry_a_plan_through(machine, postgres, sandbox, cluster, namespace, tmp_path):
     await cluster.apply(deployment("web", namespace))
     (tmp_path / "secrets").mkdir()

@@ -2,6 +2,11 @@
 {{- if not (hasPrefix "https://" .Values.publicUrl) }}
 {{- fail "The Ingress carries keys and sessions, so set publicUrl to its https:// address." }}
 {{- end }}
+{{- /* Named one by one, so that /metrics and the probes, which need no sign-in, stay inside the cluster. */}}
+{{- $paths := dict "Exact" (list "/") "Prefix" (list "/mcp" "/login" "/logout" "/plans" "/audit" "/keys" "/static") }}
+{{- /* Some controllers refuse a dot in the other two types. */}}
+{{- $metadata := "/.well-known/oauth-protected-resource" }}
+{{- $_ := set $paths "ImplementationSpecific" (list $metadata (print $metadata "/mcp")) }}
 {{- $host := (urlParse .Values.publicUrl).hostname }}
 apiVersion: networking.k8s.io/v1
 kind: Ingress
@@ -21,10 +26,14 @@ spec:
     - host: {{ $host | quote }}
       http:
         paths:
-          - path: /
-            pathType: Prefix
+          {{- range $type, $ofType := $paths }}
+          {{- range $ofType }}
+          - path: {{ . }}
+            pathType: {{ $type }}
             backend:
               service:
-                name: {{ include "plangate.name" . }}
+                name: {{ include "plangate.name" $ }}
                 port: {name: http}
+          {{- end }}
+          {{- end }}
 {{- end }}
