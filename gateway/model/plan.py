@@ -13,7 +13,7 @@ from gateway.model.target import Place
 MAX_STEPS = 100
 MAX_CHANGES = 5000
 
-_PROGRESS = {"status", "error", "report"}
+_PROGRESS = {"status", "left_out", "error", "report"}
 
 
 class Reach(Value):
@@ -37,6 +37,8 @@ class Step(Value):
     """The arguments with which its tool is asked again at execution, until it finds no more to do."""
     warnings: tuple[str, ...] = ()
     status: Status = Status.PENDING
+    left_out: bool = False
+    """The approver left it out. SKIPPED alone may also mean that a stopped plan never ran it."""
     error: Problem | None = None
     report: tuple[str, ...] = ()
     """What became of its changes, where the status doesn't say it all."""
@@ -74,6 +76,11 @@ class Plan(Value):
     @property
     def included(self) -> tuple[Step, ...]:
         return tuple(step for step in self.steps if step.status is not Status.SKIPPED)
+
+    @property
+    def as_approved(self) -> "Plan":
+        """To describe it by: without the steps that the approver left out."""
+        return self.but(steps=tuple(step for step in self.steps if not step.left_out))
 
     @property
     def places(self) -> set[Place]:

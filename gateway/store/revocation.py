@@ -38,7 +38,7 @@ class Revocation:
 def _without_approval(plan: Plan, person: Principal) -> Plan:
     if left := tuple(approval for approval in plan.approvals if approval.person.id != person.id):
         return plan.but(approvals=left)
-    steps = tuple(step.but(status=Status.PENDING) for step in plan.steps)
+    steps = tuple(step.but(status=Status.PENDING, left_out=False) for step in plan.steps)
     return plan.but(approvals=(), approved_digest="", steps=steps)
 
 

@@ -17,6 +17,8 @@ _OPEN_LINES = 60
 _OPEN_LINES_A_PAGE = 1000
 _FEW = 3
 _NOT_RUN = (Status.PENDING, Status.APPROVED, Status.SKIPPED)
+_FATES: dict[Status | None, str] = {Status.APPLIED: "Applied", Status.UNKNOWN: "Outcome unknown"}
+_NOT_APPLIED = "Not applied"
 
 
 class Row(NamedTuple):
@@ -83,6 +85,8 @@ class Outline:
     warnings: int
     clusters: list[str]
     left_out: int
+    fates: list[tuple[str, str]]
+    """For a plan that stopped part way: each outcome, and the changes that had it."""
     started: bool
     sections: list[Section]
 
@@ -120,8 +124,7 @@ def outline(review: Review) -> Outline:
                 rows=rows,
             )
         )
-    # In a plan that stopped, SKIPPED also marks the steps that it never reached, so there the whole plan is summed up.
-    included = [each for each in sections if plan.reason or each.step.status is not Status.SKIPPED]
+    included = [each for each in sections if not each.step.left_out]
     active = [row.change for each in included for row in each.rows if row.diff]
     notes = [note for each in included for note in each.notes]
     return Outline(
@@ -134,9 +137,17 @@ def outline(review: Review) -> Outline:
         warnings=sum(note.finding is None for note in notes),
         clusters=sorted({place.cluster for place in plan.places}),
         left_out=len(sections) - len(included),
+        fates=_fates(active) if plan.status is PlanStatus.PARTIAL_APPLIED else [],
         started=any(step.status not in _NOT_RUN for step in plan.steps) or plan.status is PlanStatus.APPLYING,
         sections=sections,
     )
+
+
+def _fates(changes: Sequence[Shown]) -> list[tuple[str, str]]:
+    groups: dict[str, list[Shown]] = {fate: [] for fate in (*_FATES.values(), _NOT_APPLIED)}
+    for change in changes:
+        groups[_FATES.get(change.status, _NOT_APPLIED)].append(change)
+    return [(fate, words.headline(group)) for fate, group in groups.items() if group]
 
 
 def _notes(changes: Sequence[Shown]) -> list[Note]:

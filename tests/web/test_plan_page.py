@@ -164,6 +164,67 @@ async def test_people_see_only_what_their_grants_cover(team, namespace):
         assert plan["planId"] not in (await outsider.http.get(path)).text
 
 
+async def test_no_answer_tells_an_absent_plan_from_another_s(team, namespace):
+    plan = await (await team.agent(groups=["ops"])).propose(apply(configmap("a", namespace)))
+    agent, outsider = await team.agent(groups=["ops"]), await team.person(["elsewhere"])
+    tools = {name: {} for name in ("get_plan_approve_status", "finalize_plan", "cancel_plan", "undo_plan")}
+    tools |= {"apply_plan": {"approvalToken": "guess"}, "append_step_to_plan": apply(configmap("b", namespace))}
+
+    async def answers(plan_id):
+        errors = [await agent.refused(tool, planId=plan_id, **more) for tool, more in tools.items()]
+        pages = [await outsider.http.get(f"/plans/{plan_id}{part}") for part in ("", "/drift", "/progress")]
+        for action in ("approve", "run", "reject", "cancel", "undo"):
+            pages.append(await outsider.post({"planId": plan_id}, action, step=1, reason="No"))
+        return [*map(str, errors), *((page.status_code, page.text) for page in pages)]
+
+    assert await answers("0" * 16) == await answers(plan["planId"])
+
+
+async def test_a_stopped_plan_tells_what_ran_from_what_was_not_approved_or_not_run(cluster, namespace, agent, approver):
+    await cluster.apply([deployment("stuck", namespace, nodeSelector={"absent": "label"})])
+    left_out, unreached = (apply(configmap(name, namespace)) for name in ("left-out", "unreached"))
+    plan = await agent.propose(left_out, scale(namespace, "stuck", 2, wait=1), unreached)
+    await approver.approve(plan, [2, 3])
+    await agent.apply(plan)
+
+    page = await approver.page(plan)
+
+    badges = re.findall(r'id="step-\d".*?data-status="\w+">([^<]*)', page, re.S)
+    assert badges == ["Not approved", "Failed", "Not run"]
+    fates = f"Applied: Deployment {namespace}/stuck: replicas 1 → 2 Not applied: Create ConfigMap {namespace}/unreached"
+    assert fates in overview(page)
+    assert "1 step not approved" in overview(page)
+    assert "left-out" not in overview(page)
+    plans, trail = [
+        text_of((await approver.http.get(f"{path}?agent={agent.name}")).text) for path in ("/plans", "/audit")
+    ]
+    assert "2 changes by scale_workload and apply_k8s" in plans
+    assert "TIMEOUT scale_workload" in trail
+    assert f"plan {plan['planId']}" in trail, "whole, as the filter takes it"
+
+
+async def test_a_withdrawn_approval_brings_back_the_steps_that_it_left_out(team, namespace):
+    first, second = [await team.person(["ops"]) for _ in range(2)]
+    plan = await (await team.agent(groups=["ops"])).propose(*(apply(configmap(name, namespace)) for name in "ab"))
+    await first.approve(plan, [2])
+
+    await team.store.accounts.users.remove(first.name)
+
+    page = await second.page(plan)
+    assert f"{namespace}/a" in overview(page)
+    assert "not approved" not in page.lower()
+
+
+async def test_a_description_is_on_the_plan_s_page_and_not_in_the_audit_trail(gateway, namespace, agent, approver):
+    described = apply(configmap("a", namespace)) | {"description": "hunter2"}
+    plan = await agent.propose(described, description="hunter2")
+    await approver.approve(plan)
+    await agent.apply(plan)
+
+    assert "hunter2" in await approver.page(plan)
+    assert "hunter2" not in repr(await gateway.audit(agent=agent.name))
+
+
 async def test_the_list_puts_pending_plans_first_and_filters(agent, approver):
     pending, rejected = [await agent.propose(apply(configmap("never-made", "default"))) for _ in range(2)]
     await approver.reject(rejected, "No")
@@ -172,6 +233,7 @@ async def test_the_list_puts_pending_plans_first_and_filters(agent, approver):
         return listed((await approver.http.get("/plans", params={"agent": agent.name, **filters})).text)
 
     assert await shown() == await shown(cluster="sandbox", level="medium") == [pending["planId"], rejected["planId"]]
+    assert "Can be undone" not in overview(await approver.page(rejected))
     assert await shown(status="REJECTED") == [rejected["planId"]]
     assert await shown(level="HIGH") == await shown(cluster="other") == []
 

@@ -23,6 +23,9 @@ from gateway.store.plans import Stale
 T = TypeVar("T")
 
 _RACES = 10
+# The policy's own answers about someone else's plan, so that no answer tells whether an id exists.
+_NO_PLAN = Code.NOT_FOUND, "There is no such plan, or it is not yours to see. Check its id."
+_NO_TOKEN = Code.TOKEN_INVALID, "This token is not valid for this plan and this agent. Check planId and approvalToken."
 
 
 def new_plan(proposer: Principal, description: str, **fields: Any) -> Plan:
@@ -48,7 +51,7 @@ class Lifecycle:
     async def load(self, call: Call, plan_id: str) -> Plan:
         call.plan = await self._plans.get(plan_id) if plan_id.isascii() and plan_id.isalnum() else None
         if call.plan is None:
-            raise Failure(Code.NOT_FOUND, f"There is no plan {plan_id[:40]!r}. `list_plans` names yours.")
+            raise Failure(*(_NO_TOKEN if call.tool == "apply_plan" else _NO_PLAN))
         return call.plan
 
     async def ask(self, call: Call, action: PlanAction, plan: Plan, **facts: Any) -> PlanDecision:
@@ -185,9 +188,11 @@ def with_steps(plan: Plan, ticked: Collection[int]) -> Plan:
     for step in plan.steps:
         if step.id in ticked and kept.issuperset(step.needs):
             kept.add(step.id)
-    return plan.but(
-        steps=tuple(step.but(status=Status.PENDING if step.id in kept else Status.SKIPPED) for step in plan.steps)
+    steps = (
+        step.but(status=Status.PENDING if step.id in kept else Status.SKIPPED, left_out=step.id not in kept)
+        for step in plan.steps
     )
+    return plan.but(steps=tuple(steps))
 
 
 def _moved(plan: Plan, decision: PlanDecision) -> Plan:
