@@ -1,4 +1,8 @@
-"""What a notification says. It holds no part of any object, and no error's text, so no masked value."""
+"""What a notification says.
+
+It leaves the gateway, for readers whom the policy doesn't know. So it holds nothing that could quote a masked value:
+no part of an object, no error's text, and neither a description nor a reason, which are free text.
+"""
 
 import re
 from collections import Counter
@@ -21,7 +25,7 @@ _NEWS: dict[PlanStatus, tuple[str, Tone]] = {
     PlanStatus.CANCELED: ("was canceled", "warning"),
     PlanStatus.EXPIRED: ("expired", "warning"),
 }
-_LONGEST_QUOTE = 200
+_LONGEST_NAME = 200
 _MOST_NAMED = 5
 
 # Each service has its own markup and its own escapes, and a webhook's reader is unknown. So these are not escaped but
@@ -51,25 +55,24 @@ def message_for(entry: Entry, plan: Plan, link: str) -> Message | None:
     if not (waits or entry.event in PLAN_ENDS) or not plan.steps or (plan.direct and plan.status is PlanStatus.APPLIED):
         return None
     news, tone = _NEWS[plan.status]
-    proposer = plan.proposer
-    tools = Counter(step.tool for step in plan.steps)
-    places = sorted(f"{place.cluster}/{place.namespace}".rstrip("/") for place in plan.places)
+    proposer, kept = plan.proposer, plan.as_approved
+    tools = Counter(step.tool for step in kept.steps)
+    places = sorted(f"{place.cluster}/{place.namespace}".rstrip("/") for place in kept.places)
     lines = [
         f"From: {inert(proposer.name)}" + (f", an agent of {inert(proposer.owner)}" * (proposer.kind == "agent")),
         f"Steps: {_some(tool if count == 1 else f'{count} x {tool}' for tool, count in tools.items())}",
         f"In: {_some(map(inert, places))}" if places else "",
-        f'Described as: "{inert(plan.description)}"',
         f"Expires: {plan.expires_at:%Y-%m-%d %H:%M} UTC" if waits and plan.expires_at else "",
         f"Error: {entry.error_code}" if entry.error_code else "",
-        f'{inert(entry.person)} said: "{inert(plan.reason)}"' if plan.status is PlanStatus.REJECTED else "",
+        f"Rejected by: {inert(entry.person)}" if plan.status is PlanStatus.REJECTED else "",
     ]
     return Message(plan.id, f"A {plan.level} plan {news}", list(filter(None, lines)), link, tone)
 
 
 def inert(text: str) -> str:
-    """Someone's text as one short line that can't mention anyone, make a link or be formatted."""
+    """A name, which an issuer's user or an agent may have chosen, as one line with no mention, link or formatting."""
     line = visible(" ".join(text.split()), one_line=True)
-    line = line if len(line) <= _LONGEST_QUOTE else f"{line[:_LONGEST_QUOTE]}…"
+    line = line if len(line) <= _LONGEST_NAME else f"{line[:_LONGEST_NAME]}…"
     return _DOT.sub("·", _SCHEME.sub("∶", line.translate(_MARKUP)))
 
 

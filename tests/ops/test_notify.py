@@ -29,13 +29,14 @@ async def test_a_receiver_hears_when_a_plan_waits_and_how_it_ends(start_gateway,
     agent, approver = await gateway.agent(), await gateway.person()
     empty = await agent.call("create_plan", description="Nothing yet")
     await agent.call("cancel_plan", planId=empty["planId"])
-    applied = await agent.propose(scale(namespace, "web", 3), apply(secret("db", namespace, password="hunter2")))
+    steps = scale(namespace, "web", 3), apply(secret("db", namespace, password="hunter2"))
+    applied = await agent.propose(*steps, apply(configmap("left-out", "default")), description="Set it to hunter2")
     stale, rejected, canceled = [await agent.propose(scale(namespace, "web", 4)) for _ in range(3)]
 
-    for plan in (applied, stale):
-        await approver.approve(plan)
+    for plan, ticked in ((applied, [1, 2]), (stale, [1])):
+        await approver.approve(plan, ticked)
         await agent.apply(plan)
-    await approver.reject(rejected, "Not today, @here")
+    await approver.reject(rejected, "Not hunter2 again")
     await agent.call("cancel_plan", planId=canceled["planId"])
 
     assert await receiver.titles(applied, 2) == ["A MEDIUM plan waits for approval", "A MEDIUM plan was applied"]
@@ -44,11 +45,12 @@ async def test_a_receiver_hears_when_a_plan_waits_and_how_it_ends(start_gateway,
         ["A LOW plan was rejected"],
         ["A LOW plan was canceled"],
     ]
-    lines = receiver.about(applied)[0]["message"].splitlines()
-    assert lines[1:3] == ["Steps: scale_workload, apply_k8s", f"In: sandbox/{namespace}"]
-    assert lines[-1] == applied["reviewUrl"]
+    waits, ended = (each["message"].splitlines() for each in receiver.about(applied))
+    assert waits[1:3] == ["Steps: scale_workload, 2 x apply_k8s", f"In: sandbox/default, sandbox/{namespace}"]
+    assert ended[1:3] == ["Steps: scale_workload, apply_k8s", f"In: sandbox/{namespace}"]
+    assert waits[-1] == ended[-1] == applied["reviewUrl"]
     assert "Error: DRIFTED" in receiver.about(stale)[1]["message"]
-    assert '"Not today, (at)here"' in receiver.about(rejected)[1]["message"]
+    assert f"Rejected by: {approver.name}" in receiver.about(rejected)[1]["message"]
     assert len(receiver.got["hook"]) == 8
     assert not re.search("hunter2|aHVudGVyMg", json.dumps(receiver.got))
 
@@ -84,7 +86,10 @@ async def test_no_service_gets_a_mention_or_a_link_but_ours(start_gateway, recei
         "workflows": f"workflows://127.0.0.1:{receiver.tls_port}/abc123/signature?verify=no",
         "mail": f"mailto://127.0.0.1:{receiver.mail_port}?from=gateway@example.com&to=sre@example.com",
     }
-    agent = await (await start_gateway(notify=list(urls.values()))).agent()
+    gateway = await start_gateway(notify=list(urls.values()))
+    chosen_name = "@everyone <!here> <at>a</at> [a](https://evil.example) 192.0.2.7"
+    owner = await gateway.store.accounts.users.external("https://issuer.example", "subject", chosen_name, [])
+    agent = await gateway.agent(owner=owner.name)
 
     plan = await agent.propose(apply(configmap("any", namespace)), description=HOSTILE)
 
