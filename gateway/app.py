@@ -25,6 +25,7 @@ from gateway.kube.clusters import Clusters
 from gateway.model.errors import SetupError
 from gateway.policy.engine import Policy
 from gateway.server.endpoint import Endpoint
+from gateway.server.registration import NO_REGISTRATION
 from gateway.settings import Settings
 from gateway.store.store import Store
 from gateway.web.metrics import metrics_route
@@ -68,6 +69,7 @@ async def serving(settings: Settings) -> AsyncIterator[Services]:
             routes += tokens.routes
         else:
             endpoint = Endpoint(dispatcher, settings, store.accounts.agent_for)
+            routes.append(NO_REGISTRATION)
         site = build_site(Desk(lifecycle), settings, routes, broker)
 
         # The transport's task group must be left by the task that entered it, which the caller's need not be.
