@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PROGRAM = $$($(BIN)/python -m gateway.programs $(1))
 
-.PHONY: demo test lint bench docs browser
+.PHONY: demo test lint bench soak docs browser
 
 demo: .venv/product
 	$(BIN)/plangate demo
@@ -25,6 +25,9 @@ lint: .venv/development
 
 bench: .venv/development
 	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: .venv/development
+	$(BIN)/python -m benchmarks.soak $(ARGS)
 
 docs: .venv/development
 	$(BIN)/python -m tests.harness.reference
