@@ -10,7 +10,8 @@ FIELD_MANAGER = "plangate"
 
 def managers_of(obj: Obj, path: Path) -> list[str]:
     entries = dig(obj, "metadata", "managedFields") or ()
-    return sorted({entry.get("manager", "unknown") for entry in entries if _owns(entry.get("fieldsV1", {}), path)})
+    writers = (entry for entry in entries if entry.get("subresource") != "status" and entry.get("fieldsV1"))
+    return sorted({entry.get("manager", "unknown") for entry in writers if _owns(entry["fieldsV1"], path)})
 
 
 def _owns(fields: Obj, path: Path) -> bool:

@@ -1,38 +1,38 @@
 """A three-way revert: take one change back out of an object that others may have edited since."""
 
+from collections.abc import Container
 from typing import Any
 
 from gateway.model.diff import ABSENT, Edit, Mark, Named, Path, at, by_name, content, diff, path_text, same
-from gateway.model.errors import Code, Failure
 from gateway.model.managers import FIELD_MANAGER, managers_of
 from gateway.model.objects import CHANGE_CAUSE, Obj, dig
+from gateway.model.patches import merge_patch
 from gateway.model.resources import SERVICES
-from gateway.model.target import Target
 
 # What these fill in, they would fill in again.
 _CONTROL_PLANE = frozenset({"kube-controller-manager", "kube-scheduler", "kube-apiserver", "kubelet"})
 
 
-def conflict(target: Target, what: str) -> Failure:
-    return Failure(Code.DRIFTED, f"The plan can't be undone: {target} {what}. Propose what you want as a new plan.")
-
-
-def reverted(target: Target, before: Obj, after: Obj, live: Obj) -> tuple[Obj, Obj]:
-    """The content of `live`, as it is and without the change from `before` to `after`."""
+def reverted(before: Obj, after: Obj, live: Obj) -> tuple[Obj, set[Path]]:
+    """The content of `live` without the change from `before` to `after`, and where others' edits are in the way."""
     original, current, result = content(before), content(live), content(live)
-    edits = diff(original, content(after))
-    for edit in edits:
+    conflicts = set()
+    for edit in diff(original, content(after)):
         found = at(current, edit.path)
         if isinstance(edit.path[-1], Mark):
             found = [name for name in found if name in edit.before]
-        if same(found, edit.before):
-            continue
-        if same(found, edit.after) and _restore(result, original, edit):
-            continue
-        if edit.path[-1] != CHANGE_CAUSE:
-            by = ", ".join(managers_of(live, edit.path))
-            raise conflict(target, f"has been edited since at {path_text(edit.path)}" + (f" (by {by})" if by else ""))
-    return current, result
+        restored = same(found, edit.before) or (same(found, edit.after) and _restore(result, original, edit))
+        if not restored and edit.path[-1] != CHANGE_CAUSE:
+            conflicts.add(edit.path)
+    return result, conflicts
+
+
+def restoring_patch(live: Obj, restored: Obj) -> Obj:
+    """A merge patch. It takes annotations away one by one, since `content` leaves some out that must stay."""
+    current, wanted = content(live), content(restored)
+    for side in (current, wanted):
+        side["metadata"].setdefault("annotations", {})
+    return merge_patch(current, wanted)
 
 
 def _restore(obj: Obj, original: Obj, edit: Edit) -> bool:
@@ -88,11 +88,16 @@ def edited_by_others(created: Obj, live: Obj) -> str:
     return ", ".join(list(named)[:5])
 
 
-def recreatable(deleted: Obj) -> Obj:
-    """A manifest for an object that was deleted, without what the cluster gave that one object."""
+def recreatable(deleted: Obj, gone: Container[str | None] = ()) -> Obj:
+    """A manifest for an object that was deleted, without what the cluster gave that one object.
+
+    It names no owner whose UID is `gone`, or the garbage collector would delete it again.
+    """
     manifest = content(deleted)
     for field in ("uid", "creationTimestamp", "generateName"):
         manifest["metadata"].pop(field, None)
+    if owners := [owner for owner in manifest["metadata"].pop("ownerReferences", ()) if owner["uid"] not in gone]:
+        manifest["metadata"]["ownerReferences"] = owners
     if (manifest["apiVersion"], manifest["kind"]) == (SERVICES.api_version, SERVICES.kind):
         spec = manifest["spec"]
         if spec.get("clusterIP") != "None":

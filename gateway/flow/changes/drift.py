@@ -1,15 +1,23 @@
 """Whether a change would still do what was approved."""
 
-from collections.abc import Collection
+import asyncio
+from collections import Counter
+from collections.abc import Collection, Iterable
 
+from gateway.flow.changes.rehearsal import Failed, Job, rehearse
 from gateway.flow.changes.stage import Stage
-from gateway.model.change import Action, Change, Effect, Method, Rehearsal
-from gateway.model.diff import Edit, Path, content, diff, path_text, same
+from gateway.model.change import Action, Change, Effect, Facts, Method, Rehearsal
+from gateway.model.diff import Edit, Path, diff, path_text, same
 from gateway.model.errors import Code, Failure
 from gateway.model.managers import managers_of
 from gateway.model.objects import CHANGE_CAUSE, Obj, uid_of
+from gateway.model.resources import CRDS, NAMESPACES
+from gateway.model.target import Key, Target
 
 _CAUSE = ("metadata", "annotations", CHANGE_CAUSE)
+# Controllers make these as they go, and put one of each of the next into every Namespace.
+_COME_AND_GO = frozenset({"Pod", "ReplicaSet", "ControllerRevision", "Job", "Lease"})
+_IN_EVERY_NAMESPACE = Counter(("ConfigMap", "ServiceAccount"))
 
 
 def check_identity(approved: Rehearsal, live: Obj | None, uid: str | None) -> None:
@@ -39,8 +47,24 @@ async def check_content(stage: Stage, approved: Rehearsal, fresh: Rehearsal) -> 
             for effect in (approved.effect, now)
         )
         differing = {path for path in old.keys() | new.keys() if not same(old.get(path), new.get(path))}
-    if differing and (differing := differing - await _volatile(stage, approved)):
+    if differing := await less_volatile(stage, approved.target, differing):
         raise _drifted(approved, _account(approved, now, differing))
+
+
+def check_reach(approved: Rehearsal, now: Facts, created: Iterable[Key]) -> None:
+    """A delete may take no more than the approver was shown. What this run has `created` was shown too."""
+    target, shown = approved.target, approved.facts
+    if approved.action is not Action.DELETE or not uid_of(approved.effect.before):
+        return
+    if target.resource in (NAMESPACES, CRDS):
+        own = Counter(kind for _, _, kind, home, _ in created if target.resource == CRDS or home == target.name)
+        more = Counter(now.dependents) - (Counter(shown.dependents) | _IN_EVERY_NAMESPACE) - own
+        if gained := [f"{count} {kind}" for kind, count in more.items() if kind not in _COME_AND_GO]:
+            raise _drifted(approved, f"would take more with it than at the review: {', '.join(gained)}")
+    if now.reclaim_policy == "Delete" != shown.reclaim_policy:
+        raise _drifted(approved, "would now take its volume's data with it")
+    if now.irreversible and not shown.irreversible:
+        raise _drifted(approved, f"could be brought back at the review, but no longer. {now.irreversible.rstrip('.')}")
 
 
 def explain_failure(approved: Rehearsal, live: Obj) -> Failure | None:
@@ -54,17 +78,23 @@ def _edited(approved: Rehearsal, now: Effect) -> list[Edit]:
     return diff(approved.effect.sides[0] or {}, now.sides[0] or {})
 
 
-async def _volatile(stage: Stage, approved: Rehearsal) -> set[Path]:
-    """The paths that any write changes, such as a webhook's time stamp."""
-    nothing = Change(target=approved.target, method=Method.JSON_PATCH, body=[])
-    for _ in range(3):
-        try:
-            live = await stage.reader.find(approved.target)
-            after = live and (await stage.writer.rehearse(nothing, live)).after
-        except Failure:
-            continue
-        return {edit.path for edit in diff(content(live), content(after))} if live and after else set()
-    return set()
+async def less_volatile(stage: Stage, target: Target, paths: set[Path]) -> set[Path]:
+    """These paths, less those that any write changes, such as a webhook's time stamp."""
+    paths = paths and paths - await _changed_by_nothing(stage, target)
+    if paths and all(path[-2:-1] in (("annotations",), ("labels",)) for path in paths):
+        # A stamp that counts in seconds stays as it is within the second of the last write.
+        await asyncio.sleep(1)
+        paths -= await _changed_by_nothing(stage, target)
+    return paths
+
+
+async def _changed_by_nothing(stage: Stage, target: Target) -> set[Path]:
+    nothing = Change(target=target, method=Method.JSON_PATCH, body=[])
+    try:
+        (probe,) = await rehearse([Job((0, 0), nothing, stage)], {}, explain=False)
+    except Failed:
+        return set()
+    return {edit.path for edit in probe.effect.edits}
 
 
 def _account(approved: Rehearsal, now: Effect, differing: Collection[Path]) -> str:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import groupby
 
 from gateway.flow import gate
@@ -14,12 +13,14 @@ from gateway.flow.changes.stage import Stage
 from gateway.flow.services import Services
 from gateway.model.change import Ref, Rehearsal
 from gateway.model.diff import ABSENT, Mark
-from gateway.model.errors import Failure
+from gateway.model.errors import Code, Failure
 from gateway.model.objects import uid_of
 from gateway.model.plan import Plan
 from gateway.model.principal import Principal
 from gateway.model.target import Aim, Key
 from gateway.tools.registry import cluster_tools
+
+_NOT_THE_OBJECTS_FAULT = (Code.FORBIDDEN, Code.CLUSTER_UNREACHABLE, Code.TIMEOUT)
 
 
 class Halt(Failure):
@@ -48,12 +49,16 @@ class Checker:
 
     async def check(self, approved: Sequence[Rehearsal]) -> list[Rehearsal]:
         """The fresh rehearsals of these changes, or Halt."""
-        fresh = await self.rehearsed(approved)
-        stages = set(self.stages.values())
-        surveys = {stage.cluster.id: stage.survey() for stage in stages}
+        fresh, seen = await self.rehearsed(approved), {each.ref: each for each in approved}
+        surveys = {stage.cluster.id: stage.survey() for stage in set(self.stages.values())}
         for step_id, changes in groupby(fresh, lambda each: each.ref[0]):
             call, stage = self._calls[step_id], self.stages[step_id]
             judged = await with_facts(surveys[stage.cluster.id], list(changes))
+            for each in judged:
+                try:
+                    drift.check_reach(seen[each.ref], each.facts, self.created)
+                except Failure as failure:
+                    raise Halt(each.ref, failure) from None
             try:
                 decision = await self._services.policy.changes(
                     call.principal,
@@ -78,9 +83,8 @@ class Checker:
         try:
             fresh = await rehearse(jobs, {}, explain=False)
         except Failed as failed:
-            raise Halt(
-                failed.ref, self._cause(next(each for each in approved if each.ref == failed.ref), failed)
-            ) from None
+            old = next(each for each in approved if each.ref == failed.ref)
+            raise Halt(old.ref, self._cause(old, failed)) from None
         for old, new in zip(approved, fresh, strict=True):
             try:
                 drift.check_identity(old, new.effect.before, self._uid(old))
@@ -92,24 +96,29 @@ class Checker:
             for old, new in zip(approved, fresh, strict=True)
         ]
 
-    async def stage(self, step_id: int, cluster_id: str) -> Stage:
+    async def admit(self, change: Rehearsal) -> str:
+        """Ask whether this change's step may use its tool on its cluster. Returns the revision that said so."""
+        step_id, cluster_id = change.ref[0], change.target.cluster
         call = self._calls[step_id]
         call.aim = Aim(cluster=cluster_id)
-        decision = await gate.ask(self._services, call, cluster_tools().get(call.tool), in_plan=not self._plan.direct)
-        decision.enforce()
-        self.stages[step_id] = Stage(self._services.clusters.get(cluster_id), call.principal, decision)
-        return self.stages[step_id]
+        try:
+            tool = cluster_tools().get(call.tool)
+            decision = await gate.ask(self._services, call, tool, in_plan=not self._plan.direct)
+            decision.enforce()
+            self.stages[step_id] = Stage(self._services.clusters.get(cluster_id), call.principal, decision)
+        except Failure as failure:
+            raise Halt(change.ref, failure) from None
+        return decision.revision
 
     async def _stage(self, approved: Sequence[Rehearsal]) -> None:
         asked: dict[tuple[str, str], Stage] = {}
-        for step_id, changes in groupby(approved, lambda each: each.ref[0]):
-            first, call = next(changes), self._calls[step_id]
-            question = call.tool, first.target.cluster
-            try:
-                asked[question] = self.stages[step_id] = asked.get(question) or await self.stage(step_id, question[1])
-            except Failure as failure:
-                raise Halt(first.ref, failure) from None
-            call.aim = replace(call.aim, cluster=first.target.cluster)
+        for each in approved:
+            step_id = each.ref[0]
+            question = self._calls[step_id].tool, each.target.cluster
+            if question not in asked:
+                await self.admit(each)
+                asked[question] = self.stages[step_id]
+            self.stages[step_id] = asked[question]
 
     def _uid(self, approved: Rehearsal) -> str | None:
         return self.created.get(approved.target.key) or uid_of(approved.effect.before)
@@ -121,5 +130,6 @@ class Checker:
             drift.check_identity(approved, failed.live, self._uid(approved))
         except Failure as drifted:
             return drifted
-        was_there = failed.live is not None and not approved.needs
-        return (was_there and drift.explain_failure(approved, failed.live or {})) or failed
+        if failed.live is None or approved.needs or failed.code in _NOT_THE_OBJECTS_FAULT:
+            return failed
+        return drift.explain_failure(approved, failed.live) or failed

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from gateway.flow.changes.blast import with_facts
 from gateway.flow.changes.rehearsal import Job, rehearse
 from gateway.flow.execution.check import Checker
 from gateway.model.change import Action, Method, Rehearsal
@@ -25,5 +26,5 @@ async def latecomers(checker: Checker, plan: Plan, step: Step, done: Sequence[Re
                 f"{each.target} has reached the node since the review, and no controller would replace it. "
                 "It was left alone. Propose the drain again.",
             )
-    seen = tuple({finding.rule: finding for each in done for finding in each.findings}.values())
-    return [each.but(late=True, level=step.level, findings=seen) for each in late]
+    seen = tuple({(finding.rule, finding.effect): finding for each in done for finding in each.findings}.values())
+    return [each.but(late=True, level=step.level, findings=seen) for each in await with_facts(stage.survey(), late)]

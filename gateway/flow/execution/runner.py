@@ -22,6 +22,7 @@ class Runner:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._tasks: set[asyncio.Task[Any]] = set()
+        self._runs: set[Run] = set()
 
     async def start(self, plan: Plan, entry: Entry, actor: Principal, rehearsals: Sequence[Rehearsal]) -> Plan:
         """Spend the token by saving the plan as APPLYING, and run it. Of several callers, all but one get Stale."""
@@ -29,7 +30,7 @@ class Runner:
         async def spend() -> Plan:
             holder = secrets.token_hex(16)
             spent = await self._services.ledger.save(plan, entry, holder=holder)
-            self._own(Run(self._services, spent, actor, holder, rehearsals).execute())
+            self._own(self._execute(Run(self._services, spent, actor, holder, rehearsals)))
             return spent
 
         return await asyncio.shield(self._own(spend()))
@@ -41,25 +42,37 @@ class Runner:
 
     async def recover(self) -> None:
         """Close the plans whose lease has run out. Nothing is resumed, and nothing is sent again."""
-        holder, plans = secrets.token_hex(16), self._services.store.plans
-        for plan_id in await plans.seize_abandoned(holder):
-            if (plan := await plans.get(plan_id)) is None:
-                continue
-            journal = Journal(self._services, plan, holder, await plans.rehearsals(plan_id))
-            journal.outcomes = await plans.outcomes(plan_id)
-            failure = Failure(
-                Code.INTERRUPTED,
-                "The gateway that ran this plan stopped before its end. Read any object whose change is UNKNOWN, "
-                "and propose the rest again.",
-            )
-            for outcome in list(journal.outcomes.values()):
-                if outcome.status is Status.APPLYING:
-                    journal.note(Outcome(ref=outcome.ref, status=Status.UNKNOWN, error=Problem.of(failure)))
-            for step in plan.steps:
-                if step.status is Status.APPLYING:
-                    journal.end_step(step.id, Call(None, plan=plan), failure)
-            finished = all(step.status is Status.APPLIED for step in plan.included)
-            await journal.close(None if finished else failure)
+        # After an outage of the store, our own runs are overdue too, and they know more than the journal does.
+        for run in list(self._runs):
+            await run.renew_lease()
+        holder = secrets.token_hex(16)
+        for plan_id in await self._services.store.plans.seize_abandoned(holder):
+            await self._close_abandoned(plan_id, holder)
+
+    async def _execute(self, run: Run) -> None:
+        self._runs.add(run)
+        try:
+            await run.execute()
+        finally:
+            self._runs.remove(run)
+
+    async def _close_abandoned(self, plan_id: str, holder: str) -> None:
+        plans = self._services.store.plans
+        if (plan := await plans.get(plan_id)) is None:
+            return
+        journal = Journal(self._services, plan, holder, await plans.rehearsals(plan_id))
+        journal.outcomes = await plans.outcomes(plan_id)
+        failure = Failure(
+            Code.INTERRUPTED,
+            "The gateway that ran this plan stopped before its end. Read any object whose change is UNKNOWN, "
+            "and propose the rest again.",
+        )
+        for outcome in list(journal.outcomes.values()):
+            if outcome.status is Status.APPLYING:
+                journal.note(Outcome(ref=outcome.ref, status=Status.UNKNOWN, error=Problem.of(failure)))
+        journal.stop(failure, lambda _: Call(None, plan=plan))
+        finished = all(step.status is Status.APPLIED for step in plan.included)
+        await journal.close(None if finished else failure)
 
     def _own(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)

@@ -4,13 +4,12 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 
-from gateway.kube.errors import Unanswered
+from gateway.kube.errors import Refused, Unanswered
 from gateway.kube.reader import Reader
 from gateway.model.change import Rehearsal
 from gateway.model.errors import Code, Failure
 from gateway.model.objects import uid_of
 from gateway.model.resources import WORKLOADS
-from gateway.model.target import Target
 from gateway.model.workloads import rollout
 
 
@@ -23,13 +22,13 @@ class Waits:
         await asyncio.sleep(seconds)
         self._interrupt()
 
-    async def until_gone(self, reader: Reader, removed: Sequence[tuple[Target, str | None]], deadline: float) -> None:
-        """Each object comes with its UID: a new one under the same name is not waited for."""
+    async def until_gone(self, reader: Reader, removed: Sequence[Rehearsal], deadline: float) -> None:
+        """A new object under the same name is not waited for."""
         left = list(reversed(removed))
 
         async def pending() -> str:
             while left:
-                target, uid = left[-1]
+                target, uid = left[-1].target, uid_of(left[-1].effect.before)
                 if (live := await reader.find(target)) and uid_of(live) == uid:
                     held = ", ".join(live["metadata"].get("finalizers", ()))
                     return f"{target} is still terminating" + (f", held by the finalizers {held}" if held else "")
@@ -60,7 +59,9 @@ class Waits:
         while True:
             try:
                 what = await pending()
-            except Unanswered as failure:
+            except (Refused, Unanswered) as failure:
+                if failure.code not in (Code.CLUSTER_UNREACHABLE, Code.TIMEOUT):
+                    raise
                 what = failure.message.rstrip(".")
             if not what:
                 return

@@ -1,0 +1,139 @@
+"""An approval doesn't outlive the policy that it was given under."""
+
+import os
+import shutil
+import signal
+
+import pytest
+
+from gateway.flow.execution import lookahead
+from gateway.policy import watch
+from gateway.policy.source import Source
+from tests.execution.support import Rig, error_of, namespace_object, set_value, statuses
+from tests.harness.cluster import deployment, eventually
+from tests.harness.gateway import policy_with
+from tests.harness.steps import apply
+
+RULE = """\
+# METADATA
+# title: House rule
+# description: The house rule objects.
+# custom:
+#   remedy: Ask the platform team.
+package rules.house
+
+import data.lib.finding
+
+{effect} contains finding.of(rego.metadata.chain(), change) if {{
+	some change in input.changes
+	{condition}
+}}
+"""
+EVERY_CHANGE = {"clusters": ["*"], "namespaces": ["*"], "levels": ["LOW", "MEDIUM", "HIGH"], "approvers": ["approvers"]}
+
+
+class Rules:
+    """Edits the policy of a running gateway."""
+
+    def __init__(self, gateway):
+        self._folder, self._policy = gateway.settings.policies, gateway.services.policy
+        self._settings = (self._folder / "config/data.yaml").read_text()
+
+    async def add(self, effect, condition='change.target.kind == "ConfigMap"'):
+        (self._folder / "rules/house").mkdir()
+        (self._folder / "rules/house/house.rego").write_text(RULE.format(effect=effect, condition=condition))
+        await self._loaded()
+
+    async def set(self, **settings):
+        policy_with(self._folder, **settings)
+        await self._loaded()
+
+    async def reset(self):
+        shutil.rmtree(self._folder / "rules/house", ignore_errors=True)
+        (self._folder / "config/data.yaml").write_text(self._settings)
+        await self._loaded()
+
+    async def _loaded(self):
+        revision = Source.read(self._folder).revision
+        await eventually(lambda: self._policy.revision == revision)
+
+
+@pytest.fixture
+async def rules(rig, monkeypatch):
+    monkeypatch.setattr(watch, "POLL_SECONDS", 0.05)
+    editor = Rules(rig.gateway)
+    yield editor
+    await editor.reset()
+
+
+@pytest.fixture
+def checks_never_age(monkeypatch):
+    """So that it is not the mere passing of time that has a change checked again."""
+    monkeypatch.setattr(lookahead, "_FRESH_SECONDS", 3600)
+
+
+@pytest.mark.parametrize(
+    ("tighten", "reason"),
+    [
+        (lambda rules: rules.add("deny"), "The house rule objects"),
+        (lambda rules: rules.add("raise"), "above the level that was approved"),
+        (lambda rules: rules.set(approval=[EVERY_CHANGE | {"count": 2}]), "1 more approval"),
+    ],
+    ids=["deny", "raise", "count"],
+)
+async def test_a_plan_approved_under_an_older_policy_is_judged_again(rig, maps, rules, tighten, reason):
+    plan = await rig.approved(set_value(maps[0]))
+    token = await rig.agent.token(plan)
+    await tighten(rules)
+
+    result = await rig.agent.call("apply_plan", planId=plan["planId"], approvalToken=token)
+
+    code, message = error_of(result)
+    assert (result["status"], code, rig.written()) == ("FAILED", "POLICY_DENIED", [])
+    assert reason in message
+
+
+@pytest.mark.usefixtures("checks_never_age")
+async def test_a_rule_added_in_mid_step_holds_for_the_next_change(rig, maps, rules):
+    plan = await rig.approved(apply(*(each | {"data": {"value": "new"}} for each in maps)))
+    held = rig.at_write("hold_after", "a")
+    applying = await rig.applying(plan)
+    await held.reached()
+    await rules.add("deny")
+    held.release()
+
+    result = await applying
+
+    assert (result["status"], error_of(result)[0]) == ("PARTIAL_APPLIED", "POLICY_DENIED")
+    assert await rig.values(maps) == ["new", "old", "old"]
+
+
+async def test_a_dependent_change_with_a_new_finding_stops_the_plan(rig, rules):
+    # Only the rehearsal shows the default, since the manifest doesn't have the field.
+    await rules.add("warn", "change.after.spec.revisionHistoryLimit == 10")
+    space = namespace_object()
+    web = deployment("web", space["metadata"]["name"], 0)
+
+    result = await rig.agent.apply(await rig.approved(apply(space), apply(web)))
+
+    assert statuses(result) == ["PARTIAL_APPLIED", "APPLIED", "FAILED"]
+    assert "The approver did not see this" in error_of(result)[1]
+    assert await rig.get(web) is None
+    await rig.remove(space, wait=False)
+
+
+@pytest.mark.usefixtures("checks_never_age")
+async def test_no_step_begins_once_opa_has_stopped_answering(start_gateway, proxy, cluster, namespace, maps):
+    gateway = await start_gateway(kubeconfig=proxy.kubeconfig)
+    rig = Rig(gateway, await gateway.agent(), await gateway.person(), proxy, cluster, namespace)
+    plan = await rig.approved(*map(set_value, maps))
+    held = rig.at_write("hold_after", "a")
+    applying = await rig.applying(plan)
+    await held.reached()
+
+    os.kill(gateway.services.policy.pid, signal.SIGSTOP)
+    held.release()
+
+    result = await applying
+    assert statuses(result) == ["PARTIAL_APPLIED", "APPLIED", "FAILED", "SKIPPED"]
+    assert (error_of(result)[0], rig.written()) == ("POLICY_UNAVAILABLE", ["a"])
