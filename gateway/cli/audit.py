@@ -48,6 +48,7 @@ def audit(
     from gateway.model.decision import Level
     from gateway.store import export
     from gateway.store.audit import AuditFilter
+    from gateway.store.store import require_existing
     from gateway.store.times import parse_time
 
     wanted = AuditFilter(
@@ -59,6 +60,7 @@ def audit(
         event=_choice(Event, event),
     )
     line = export.json_line if as_json else export.csv_line if as_csv else _text_line
+    require_existing(settings)
 
     async def work(store: "Store") -> None:
         if as_csv:

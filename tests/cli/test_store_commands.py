@@ -89,6 +89,7 @@ async def test_users_and_keys_are_made_listed_and_ended(plangate, store):
 
 async def test_a_mistake_gets_one_message_and_no_output(plangate):
     for line, cause in {
+        "audit --json": "There is no store in",
         "audit verify": "There is no store in",
         "backup file": "There is no store in",
         "key create copilot --owner absent": "plangate user add",
