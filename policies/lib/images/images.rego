@@ -19,8 +19,9 @@ parse(image) := object.union(_locate(parts[1]), {"tag": parts[2], "digest": part
 	parts := regex.find_all_string_submatch_n(`(?s)^(.*?)(?::([^:/@]*))?(?:@([^/]*))?$`, image, 1)[0]
 }
 
-_locate(name) := {"registry": "docker.io", "repository": concat("/", ["library", name])} if {
-	not contains(name, "/")
+_locate(name) := {"registry": "docker.io", "repository": concat("/", ["library", short])} if {
+	short := trim_prefix(name, "docker.io/")
+	not contains(short, "/")
 } else := {"registry": lower(host), "repository": substring(name, count(host) + 1, -1)} if {
 	host := split(name, "/")[0]
 	regex.match(`[.:A-Z]|^localhost$`, host)

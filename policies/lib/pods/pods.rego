@@ -31,6 +31,7 @@ _known_paths := [
 	["spec", "template", "spec"],
 	["spec", "jobTemplate", "spec", "template", "spec"],
 	["template", "spec"],
+	["data", "spec", "template", "spec"],
 ]
 
 _is_pod_spec(spec) if is_array(spec.containers)

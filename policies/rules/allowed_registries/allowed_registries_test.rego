@@ -13,6 +13,10 @@ test_a_lookalike_is_denied[image] if {
 	_denied(fixture.create(fixture.running({"image": image})))
 }
 
+test_an_official_image_may_name_its_registry if {
+	not _denied(fixture.create(fixture.running({"image": "docker.io/nginx:1"})))
+}
+
 test_an_image_volume_is_judged_too if {
 	volumes := [{"name": "model", "image": {"reference": "other.test/model:1"}}]
 	_denied(fixture.create(fixture.deployment({"spec": {"template": {"spec": {"volumes": volumes}}}})))

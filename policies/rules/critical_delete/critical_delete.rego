@@ -1,6 +1,8 @@
 # METADATA
 # title: Delete that takes more with it
-# description: A Namespace, CustomResourceDefinition, volume, claim or Node is deleted, or the owner of a claim.
+# description: >-
+#   A Namespace, CustomResourceDefinition, volume, claim or Node is deleted, or the owner of a claim; or a change
+#   lets Kubernetes delete one, through its owners, its reclaim policy, or a StatefulSet that shrinks.
 # custom:
 #   remedy: Check what goes with it, and that its data is backed up.
 package rules.critical_delete
@@ -19,6 +21,30 @@ raise contains finding.saying(rego.metadata.chain(), change, "Claims that it own
 	not _losses[[change.target.group, change.target.kind]]
 	change.facts.dependents.PersistentVolumeClaim > 0
 }
+
+# Losing one of two owners counts too: the other may be absent already.
+raise contains finding.saying(rego.metadata.chain(), change, message) if {
+	some change in input.changes
+	change.action == "update"
+	not _owners(change.after) in {set(), _owners(change.before)}
+	loss := _losses[[change.target.group, change.target.kind]]
+	message := sprintf("Its owners change, and it is deleted once they are absent. %s", [loss])
+}
+
+raise contains finding.saying(rego.metadata.chain(), change, "Its data is deleted once no claim holds it.") if {
+	some change in input.changes
+	change.before.spec.persistentVolumeReclaimPolicy == "Retain"
+	change.after.spec.persistentVolumeReclaimPolicy != "Retain"
+}
+
+raise contains finding.saying(rego.metadata.chain(), change, "The claims of the pods that go are deleted.") if {
+	some change in input.changes
+	change.after.spec.persistentVolumeClaimRetentionPolicy.whenScaled == "Delete"
+	change.after.spec.volumeClaimTemplates[0]
+	change.after.spec.replicas < change.before.spec.replicas
+}
+
+_owners(obj) := {owner.uid | some owner in obj.metadata.ownerReferences}
 
 _losses := {
 	["", "Namespace"]: "Everything in the namespace is deleted with it.",

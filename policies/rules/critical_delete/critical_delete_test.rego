@@ -23,3 +23,19 @@ test_the_owner_of_a_claim_is_raised if {
 	owning := fixture.set_at(step, "/changes/0/facts/dependents", {"PersistentVolumeClaim": 3})
 	count(critical_delete.raise) == 1 with input as owning
 }
+
+test_leaving_the_delete_to_kubernetes_is_raised_and_the_way_back_is_not[name] if {
+	shrinking := {"volumeClaimTemplates": [{}], "persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}}
+	some name, [kind, old, new] in {
+		"owner": ["PersistentVolumeClaim", {}, {"metadata": {"ownerReferences": [{"uid": "absent"}]}}],
+		"reclaim policy": ["PersistentVolume", _reclaiming("Retain"), _reclaiming("Delete")],
+		"retention": ["StatefulSet", {"spec": {"replicas": 3}}, {"spec": object.union(shrinking, {"replicas": 2})}],
+	}
+	before := fixture.resource("v1", kind, old)
+	after := fixture.resource("v1", kind, new)
+	count(critical_delete.raise) == 1 with input as fixture.update(before, after)
+	count(critical_delete.raise) == 0 with input as fixture.update(after, before)
+	count(critical_delete.raise) == 0 with input as fixture.update(after, after)
+}
+
+_reclaiming(policy) := {"spec": {"persistentVolumeReclaimPolicy": policy}}

@@ -1,6 +1,8 @@
 # METADATA
 # title: Service exposed outside the cluster
-# description: A Service gains a node port, a load balancer or an external IP, or an exposed one gains a port.
+# description: >-
+#   A Service gains a node port, a load balancer or an external IP; an exposed one gains a port or admits more
+#   addresses; or an Ingress or a Gateway API route gains a Service.
 # custom:
 #   remedy: Use ClusterIP, or say in the description who must reach it and how it is protected.
 package rules.exposed_service
@@ -13,6 +15,12 @@ raise contains finding.saying(rego.metadata.chain(), change, message) if {
 	message := _news(change)
 }
 
+raise contains finding.saying(rego.metadata.chain(), change, sprintf("It leads to Service %v.", [name])) if {
+	some change in input.changes
+	change.target.group in {"networking.k8s.io", "gateway.networking.k8s.io"}
+	some name in (_backends(change.after) - _backends(change.before))
+}
+
 _news(change) := sprintf("It becomes reachable through %s.", [concat(" and ", ways)]) if {
 	ways := _ways(change.after) - _ways(change.before)
 	count(ways) > 0
@@ -20,6 +28,11 @@ _news(change) := sprintf("It becomes reachable through %s.", [concat(" and ", wa
 	count(_ways(change.after)) > 0
 	ports := _ports(change.after) - _ports(change.before)
 	count(ports) > 0
+} else := sprintf("Its load balancer now admits %s.", [concat(", ", ranges)]) if {
+	change.after.spec.type == "LoadBalancer"
+	count(change.before.spec.loadBalancerSourceRanges) > 0
+	ranges := _ranges(change.after) - _ranges(change.before)
+	count(ranges) > 0
 }
 
 _ways(service) := by_type | {sprintf("the external IP %v", [ip]) | some ip in service.spec.externalIPs} if {
@@ -28,4 +41,15 @@ _ways(service) := by_type | {sprintf("the external IP %v", [ip]) | some ip in se
 
 _by_type := {"NodePort": ["a port on every node"], "LoadBalancer": ["a load balancer", "a port on every node"]}
 
-_ports(service) := {sprintf("%v", [port.port]) | some port in service.spec.ports}
+_ports(service) := {trim_suffix(sprintf("%v/%v", [port.port, object.get(port, "protocol", "TCP")]), "/TCP") |
+	some port in service.spec.ports
+}
+
+_ranges(service) := {range | some range in service.spec.loadBalancerSourceRanges} if {
+	service.spec.loadBalancerSourceRanges[0]
+} else := {"every address"}
+
+_backends(route) := ({name | name := route.spec.defaultBackend.service.name} | by_path) | by_rule if {
+	by_path := {path.backend.service.name | some rule in route.spec.rules; some path in rule.http.paths}
+	by_rule := {backend.name | some rule in route.spec.rules; some backend in rule.backendRefs}
+}

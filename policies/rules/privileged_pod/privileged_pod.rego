@@ -1,8 +1,8 @@
 # METADATA
 # title: Access to the node
 # description: >-
-#   A pod gains a privileged container, a host path, a host namespace or an added capability, or a volume gains a
-#   host path. Any of them can give it control of its node.
+#   A pod gains a privileged container, a host path or a way to write to one, a host namespace or an added capability,
+#   or a volume gains a path of its node. Any of them can give it control of the node.
 # custom:
 #   remedy: Leave it out, or say in the description why the pod needs it.
 package rules.privileged_pod
@@ -14,6 +14,13 @@ raise contains finding.saying(rego.metadata.chain(), change, message) if {
 	some change in input.changes
 	change.after != null
 	some [_, message] in (_powers(change.after) - _powers(change.before))
+}
+
+raise contains finding.saying(rego.metadata.chain(), change, message) if {
+	some change in input.changes
+	change.action == "update"
+	some [mounted, message] in (_writers(change.after) - _writers(change.before))
+	mounted in _host_paths(change.before)
 }
 
 _powers(obj) := union({_privileged(obj), _capabilities(obj), _host_paths(obj), _host_access(obj), _host_volume(obj)})
@@ -29,9 +36,18 @@ _capabilities(obj) := {[entry.id, sprintf("Container %v adds the capability %v."
 	some capability in entry.container.securityContext.capabilities.add
 }
 
-_host_paths(obj) := {[pod.path, sprintf("The pod mounts the node's %v.", [volume.hostPath.path])] |
+_host_paths(obj) := {_mounted(pod, volume) | some pod in pods.specs(obj); some volume in pod.spec.volumes}
+
+_mounted(pod, volume) := [pod.path, sprintf("The pod mounts the node's %v.", [volume.hostPath.path])]
+
+_writers(obj) := {[_mounted(pod, volume), sprintf("Container %v can write to the node's %v.", [entry.name, path])] |
 	some pod in pods.specs(obj)
 	some volume in pod.spec.volumes
+	path := volume.hostPath.path
+	some entry in pods.containers(obj)
+	entry.id[0] == pod.path
+	some mount in entry.container.volumeMounts
+	[mount.name, object.get(mount, "readOnly", false) == true] == [volume.name, false]
 }
 
 _host_access(obj) := {[pod.path, sprintf("The pod sets %s.", [concat(".", path)])] |
@@ -40,6 +56,7 @@ _host_access(obj) := {[pod.path, sprintf("The pod sets %s.", [concat(".", path)]
 	object.get(pod.spec, path, false) == true
 }
 
-_host_volume(obj) := {[[], sprintf("The volume is the node's %v.", [obj.spec.hostPath.path])] |
+_host_volume(obj) := {[[], sprintf("The volume is the node's %v.", [obj.spec[source].path])] |
 	obj.kind == "PersistentVolume"
+	some source in ["hostPath", "local"]
 }

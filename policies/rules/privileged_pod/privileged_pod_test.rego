@@ -22,14 +22,16 @@ test_any_kind_with_a_pod_template_is_judged[obj.kind] if {
 		fixture.resource("apps/v1", "DaemonSet", {"spec": template}),
 		fixture.resource("batch/v1", "CronJob", {"spec": {"jobTemplate": {"spec": template}}}),
 		fixture.resource("v1", "PodTemplate", template),
+		fixture.resource("apps/v1", "ControllerRevision", {"data": {"spec": template}}),
 		fixture.resource("example.com/v1", "Fleet", {"spec": {"workers": [template]}}),
 		fixture.resource("example.com/v1", "Store", {"spec": {"initContainers": _privileged.containers}}),
 	]
 	_found(fixture.create(obj)) == {"Container web is privileged."}
 }
 
-test_a_volume_on_the_node_is_raised if {
-	volume := fixture.resource("v1", "PersistentVolume", {"spec": {"hostPath": {"path": "/"}}})
+test_a_volume_on_the_node_is_raised[source] if {
+	some source in ["hostPath", "local"]
+	volume := fixture.resource("v1", "PersistentVolume", {"spec": {source: {"path": "/"}}})
 	_found(fixture.create(volume)) == {"The volume is the node's /."}
 }
 
@@ -39,6 +41,18 @@ test_only_what_is_new_counts if {
 	_found(fixture.update(before, after)) == {"Container web adds the capability SYS_ADMIN."}
 	_found(fixture.update(after, before)) == set()
 	_found(fixture.delete(after)) == set()
+}
+
+test_a_host_path_that_becomes_writable_is_raised if {
+	reading := _pod({
+		"volumes": [{"name": "etc", "hostPath": {"path": "/etc"}}],
+		"containers": [{"name": "web", "volumeMounts": [{"name": "etc", "readOnly": true}]}],
+	})
+	writing := json.remove(reading, ["/spec/containers/0/volumeMounts/0/readOnly"])
+	_found(fixture.update(reading, writing)) == {"Container web can write to the node's /etc."}
+	_found(fixture.update(_pod({}), writing)) == {"The pod mounts the node's /etc."}
+	_found(fixture.update(writing, reading)) == set()
+	_found(fixture.update(writing, writing)) == set()
 }
 
 test_a_plain_pod_is_not_raised if {

@@ -1,49 +1,64 @@
 # METADATA
 # title: Sweeping permissions
 # description: >-
-#   A binding gives cluster-admin to someone new, or a role gains a wildcard, an aggregation rule, or the verb
-#   escalate, bind or impersonate.
+#   A role gains a wildcard, an aggregation rule or label, or the verb escalate, bind or impersonate; or a binding gives
+#   someone new a built-in role that has these, such as cluster-admin, admin or edit.
 # custom:
 #   remedy: Name the verbs and resources that are needed, in a role of their own.
 package rules.rbac_escalation
 
 import data.lib.finding
+import data.lib.match
 
 raise contains finding.saying(rego.metadata.chain(), change, message) if {
 	some change in input.changes
 	change.target.group == "rbac.authorization.k8s.io"
-	some message in union({_new_admins(change), _new_powers(change), _new_aggregation(change)})
+	some message in union({_new_powers(change), _reach(change.after) - _reach(change.before)})
 }
 
-_new_admins(change) := {sprintf("%v %v becomes cluster-admin.", [kind, name]) |
-	some [kind, _, name] in (_admins(change.after) - _admins(change.before))
-}
+# Who gets a role's rules, and whose rules it gets. A subject's namespace tells two service accounts apart.
+_reach(obj) := union({_holders(obj), _sources(obj), _heirs(obj)})
 
-_admins(binding) := {[subject.kind, object.get(subject, "namespace", ""), subject.name] |
+_holders(binding) := {sprintf("%v %s becomes %s.", [subject.kind, name, binding.roleRef.name]) |
 	binding.roleRef.kind == "ClusterRole"
-	binding.roleRef.name == "cluster-admin"
+	match.name(_built_in, binding.roleRef.name)
 	some subject in binding.subjects
+	name := concat("/", [part | some key in ["namespace", "name"]; part := subject[key]; is_string(part)])
+}
+
+_built_in := [
+	"cluster-admin", "admin", "edit",
+	"system:aggregate-to-edit", "system:controller:*", "system:kube-controller-manager", "system:kubelet-api-admin",
+]
+
+_sources(role) := {sprintf("The role takes on the rules of the roles that match %s.", [json.marshal(selector)]) |
+	some selector in role.aggregationRule.clusterRoleSelectors
+}
+
+_heirs(role) := {sprintf("The role's rules pass to others, by the label %s.", [label]) |
+	role.kind == "ClusterRole"
+	some label, "true" in role.metadata.labels
+	contains(label, "/aggregate-to-")
 }
 
 _new_powers(change) := {sprintf("The role gains %s in %s.", [word, field]) |
 	some rule in change.after.rules
-	some field, words in _sweeping
+	some field in _fields
 	some word in rule[field]
-	word in words
+	_sweeping(field, word)
 	not _held(rule, change.before)
 }
 
-_sweeping := {
-	"verbs": {"*", "escalate", "bind", "impersonate"},
-	"resources": {"*", "*/*"},
-	"apiGroups": {"*"},
-	"nonResourceURLs": {"*"},
-}
+_fields := ["verbs", "resources", "apiGroups", "nonResourceURLs"]
+
+_sweeping(_, word) if contains(word, "*")
+
+_sweeping("verbs", word) if word in {"escalate", "bind", "impersonate"}
 
 # One rule of the old role allowed all that this one does.
 _held(rule, role) if {
 	some old in role.rules
-	every field in object.keys(_sweeping) {
+	every field in _fields {
 		_within(object.get(rule, field, []), object.get(old, field, []))
 	}
 	_names_within(object.get(rule, "resourceNames", []), object.get(old, "resourceNames", []))
@@ -58,9 +73,4 @@ _names_within(new, old) if {
 	count(new) > 0
 	not "*" in old
 	_within(new, old)
-}
-
-_new_aggregation(change) := {"The role takes on the rules of other roles, by label." |
-	some selector in change.after.aggregationRule.clusterRoleSelectors
-	not selector in [old | some old in change.before.aggregationRule.clusterRoleSelectors]
 }

@@ -10,6 +10,8 @@ test_each_sweeping_word_is_named[message] if {
 		"The role gains bind in verbs.": {"verbs": ["bind"]},
 		"The role gains impersonate in verbs.": {"verbs": ["impersonate"]},
 		"The role gains * in resources.": {"resources": ["*"]},
+		"The role gains */scale in resources.": {"resources": ["*/scale"]},
+		"The role gains /debug/* in nonResourceURLs.": {"nonResourceURLs": ["/debug/*"]},
 		"The role gains * in apiGroups.": {"apiGroups": ["*"]},
 	}
 	_found(fixture.create(_role(fields))) == {message}
@@ -38,6 +40,26 @@ test_a_new_aggregation_is_raised if {
 	role := object.union(_role({}), {"aggregationRule": {"clusterRoleSelectors": [{}]}})
 	count(_found(fixture.create(role))) == 1
 	_found(fixture.update(role, role)) == set()
+}
+
+test_a_built_in_role_with_sweeping_rules_is_named[role] if {
+	some role in ["admin", "edit", "system:controller:clusterrole-aggregation-controller"]
+	_found(fixture.create(_binding(role, ["interns"]))) == {sprintf("Group interns becomes %s.", [role])}
+}
+
+test_a_namesake_in_another_namespace_is_someone_new if {
+	[ours, theirs] := [fixture.set_at(_binding("cluster-admin", []), "/subjects", [subject]) |
+		some namespace in ["shop", "blog"]
+		subject := {"kind": "ServiceAccount", "namespace": namespace, "name": "web"}
+	]
+	_found(fixture.update(ours, theirs)) == {"ServiceAccount blog/web becomes cluster-admin."}
+}
+
+test_passing_rules_to_other_roles_is_raised if {
+	wide := _role({"verbs": ["*"]})
+	labelled := fixture.set_at(wide, "/metadata/labels", {"rbac.authorization.k8s.io/aggregate-to-view": "true"})
+	count(_found(fixture.update(wide, labelled))) == 1
+	_found(fixture.update(labelled, labelled)) == set()
 }
 
 _role(fields) := fixture.resource("rbac.authorization.k8s.io/v1", "ClusterRole", {"rules": [rule]}) if {

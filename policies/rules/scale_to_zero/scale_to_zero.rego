@@ -9,6 +9,9 @@ import data.lib.finding
 
 raise contains finding.of(rego.metadata.chain(), change) if {
 	some change in input.changes
-	change.before.spec.replicas > 0
+	change.action == "update"
 	change.after.spec.replicas == 0
+
+	# A custom resource that leaves `replicas` out runs its operator's default.
+	not change.before.spec.replicas == 0
 }
