@@ -1,9 +1,7 @@
 """How a request to a cluster fails. Nothing above `kube` sees an error of the HTTP client."""
 
-import orjson
-
 from gateway.model.errors import Code, Failure
-from gateway.model.objects import Obj
+from gateway.model.objects import object_in
 
 _CODES = {
     403: Code.FORBIDDEN,
@@ -21,7 +19,7 @@ class Refused(Failure):
 
     def __init__(self, cluster: str, status: int, body: bytes) -> None:
         self.status = status
-        self.details = _as_object(body)
+        self.details = object_in(body)
         self.reason = str(self.details.get("reason") or "")
         message = self.details.get("message")
         text = message if isinstance(message, str) else " ".join(body.decode(errors="replace").split())[:_TEXT_SHOWN]
@@ -48,14 +46,6 @@ class UnknownKind(Failure):
 
 class Unusable(Exception):
     """A context gives no address or no credentials. The message names the cause and the way forward."""
-
-
-def _as_object(body: bytes) -> Obj:
-    try:
-        value = orjson.loads(body)
-    except orjson.JSONDecodeError:
-        return {}
-    return value if isinstance(value, dict) else {}
 
 
 def _advice(status: int) -> str:

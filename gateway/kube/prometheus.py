@@ -4,15 +4,13 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import orjson
-
 from gateway.kube.connection import Connection
 from gateway.kube.errors import Refused
 from gateway.kube.prometheus_service import SET_ONE, Service, find_service
 from gateway.kube.prometheus_url import AtUrl
 from gateway.kube.shared_task import SharedTasks
 from gateway.model.errors import Code, Failure
-from gateway.model.objects import Obj
+from gateway.model.objects import Obj, object_in
 from gateway.model.principal import Identity
 from gateway.settings import PrometheusSettings
 
@@ -46,7 +44,7 @@ class Prometheus:
             async with asyncio.timeout(timeout):
                 if self._url:
                     status, body = await self._url.send(path, params, MAX_BYTES)
-                    return _answer(status, _as_object(body), str(self._url))
+                    return _answer(status, object_in(body), str(self._url))
                 return await self._ask_discovered(path, params, identity)
         except TimeoutError:
             raise _too_slow(f"within {timeout:g} s") from None
@@ -103,15 +101,7 @@ class Prometheus:
                 raise
             message = f"Cluster {self._cluster_id!r} can't reach Prometheus at {service}: {refusal.detail}."
             raise Failure(Code.PROM_UNREACHABLE, f"{message} Check that its pods are ready.") from None
-        return _answer(response.status, _as_object(response.body), str(service))
-
-
-def _as_object(body: bytes) -> Obj:
-    try:
-        value = orjson.loads(body.decode(errors="replace"))
-    except orjson.JSONDecodeError:
-        return {}
-    return value if isinstance(value, dict) else {}
+        return _answer(response.status, object_in(response.body), str(service))
 
 
 def _answer(status: int, body: Obj, source: str) -> Answer:

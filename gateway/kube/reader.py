@@ -1,7 +1,6 @@
 """One caller's view of one cluster: it keeps to the caller's area, and masks what it returns."""
 
 import asyncio
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -30,7 +29,6 @@ _CHUNK = 500
 _RESTARTS = 3
 _SLOW_TO_MASK = 500_000
 """Bytes. More than this is masked in a thread, so that other callers don't wait for it."""
-_NAMESPACE_NAME = re.compile(r"[a-z0-9-]{1,63}")
 _REVIEWS = Resource("authorization.k8s.io", "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview", False)
 
 
@@ -87,8 +85,8 @@ class Reader:
             return [None]
         if namespace is not None or "*" in self.area.namespaces:
             return [namespace]
-        if self._only_names():
-            return [*self._granted_by_name()]
+        if not self.area.has_wildcards:
+            return [*self.area.names]
         return [obj["metadata"]["name"] for obj in await self.objects(NAMESPACES, None, metadata_only=True)]
 
     async def objects(
@@ -200,8 +198,8 @@ class Reader:
         try:
             answer = await self._json(NAMESPACES.path(), params, accept)
         except Refused as refusal:
-            names = self._granted_by_name()
-            if refusal.status != HTTPStatus.FORBIDDEN or selectors != Selectors() or not self._only_names():
+            names = self.area.names
+            if refusal.status != HTTPStatus.FORBIDDEN or selectors != Selectors() or self.area.has_wildcards:
                 raise
             found = await together(partial(self._granted_namespace, name) for name in names)
             return {"items": [obj for obj in found if obj]}
@@ -218,12 +216,6 @@ class Reader:
                 raise
             # A Role can open what is in a namespace without opening the Namespace itself.
             return {"metadata": {"name": name}} if refusal.status == HTTPStatus.FORBIDDEN else None
-
-    def _granted_by_name(self) -> list[str]:
-        return sorted(filter(_NAMESPACE_NAME.fullmatch, set(self.area.namespaces)))
-
-    def _only_names(self) -> bool:
-        return not any("*" in glob or "?" in glob for glob in self.area.namespaces)
 
     def _keep_inside(self, resource: Resource, home: str) -> None:
         if not self.area.covers(home):

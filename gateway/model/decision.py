@@ -1,5 +1,6 @@
 """The policy's answers. An answer of any other shape is a refusal."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -11,6 +12,8 @@ from pydantic import BaseModel, ConfigDict, StrictBool
 from gateway.model.errors import Code, Failure
 from gateway.model.masks import Masks
 from gateway.model.target import Place
+
+_NAMESPACE_NAME = re.compile(r"[a-z0-9-]{1,63}")
 
 
 class Level(StrEnum):
@@ -91,6 +94,15 @@ class Area(Answer):
     @property
     def whole(self) -> bool:
         return self.cluster_objects and "*" in self.namespaces
+
+    @property
+    def names(self) -> list[str]:
+        """The namespaces that it names outright."""
+        return sorted(filter(_NAMESPACE_NAME.fullmatch, set(self.namespaces)))
+
+    @property
+    def has_wildcards(self) -> bool:
+        return any("*" in glob or "?" in glob for glob in self.namespaces)
 
     def covers(self, namespace: str) -> bool:
         """Pass "" for a cluster-scoped object."""

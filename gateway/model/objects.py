@@ -22,6 +22,15 @@ def dig(value: Any, *keys: str | int) -> Any:
     return value
 
 
+def object_in(body: bytes) -> Obj:
+    """The JSON object that an answer holds, or an empty one: an error may be plain text."""
+    try:
+        value = orjson.loads(body.decode(errors="replace"))
+    except orjson.JSONDecodeError:
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
 def clone(obj: Obj) -> Obj:
     copy: Obj = orjson.loads(orjson.dumps(obj))
     return copy

@@ -1,7 +1,6 @@
 """What the Prometheus tools share: their arguments, and keeping a query to the caller's namespaces."""
 
 import asyncio
-import re
 from typing import Annotated
 
 from pydantic import Field
@@ -23,7 +22,6 @@ Timeout = Annotated[str, Field(description="Such as 10s; at most 30s", max_lengt
 
 _MAX_NARROWED = 100_000
 _LISTING_SECONDS = 10
-_NAMESPACE_NAME = re.compile(r"[a-z0-9-]{1,63}")
 
 
 def seconds_for(timeout: str | None) -> float:
@@ -61,11 +59,10 @@ async def confined(cluster: Reader, query: str) -> str:
 
 async def _namespace_pattern(cluster: Reader) -> str:
     """Never one that matches "", which is every series that belongs to no namespace."""
-    globs = cluster.area.namespaces
-    if "*" in globs:
+    if "*" in cluster.area.namespaces:
         return ".+"
-    names = set(filter(_NAMESPACE_NAME.fullmatch, globs))
-    if any("*" in glob or "?" in glob for glob in globs):
+    names = set(cluster.area.names)
+    if cluster.area.has_wildcards:
         try:
             async with asyncio.timeout(_LISTING_SECONDS):
                 found = await cluster.objects(NAMESPACES, None, metadata_only=True)
