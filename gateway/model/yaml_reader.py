@@ -50,13 +50,15 @@ def each_document(text: str) -> Iterator[Any]:
         raise _too_large()
     number, room = 1, MAX_BYTES
     for first_line, part in _parts(text):
-        reader = _YamlReader(room)
+        reader, first = _YamlReader(room), number
         try:
             for document in _documents(part, reader):
                 if document is not None:
                     yield document
                     number += 1
         except _Fault as fault:
+            if fault.trailing:
+                number = max(first, number - 1)
             place = f"Document {number}, line {first_line + fault.line}, column {fault.column + 1}"
             raise invalid(f"{place}: {fault.problem}. Correct it and send it again.") from None
         room = reader.room
@@ -64,6 +66,9 @@ def each_document(text: str) -> Iterator[Any]:
 
 class _Fault(Exception):
     """Line and column count from 0, within one part."""
+
+    trailing = False
+    """It follows a document that seemed whole, and starts no other."""
 
     def __init__(self, problem: str, line: int, column: int) -> None:
         self.problem, self.line, self.column = problem, line, column
@@ -129,7 +134,9 @@ def _json_values(part: str) -> Iterator[Any]:
         try:
             value, offset = decoder.raw_decode(part, blanks.end())
         except json.JSONDecodeError as error:
-            raise _Fault.at(f"not valid JSON ({error.msg.removesuffix(' at')})", part, error.pos) from None
+            fault = _Fault.at(f"not valid JSON ({error.msg.removesuffix(' at')})", part, error.pos)
+            fault.trailing = error.pos == blanks.end()
+            raise fault from None
         except ValueError:
             raise _Fault.at("this JSON holds a number that is out of range", part, blanks.end()) from None
         except RecursionError:
@@ -263,13 +270,18 @@ def _syntax_fault(error: MarkedYAMLError, part: str) -> _Fault:
     problem = " ".join(filter(None, (error.problem, error.context)))
     lines = ["", *part.splitlines(), "", ""]
     before, text = lines[line : line + 2]
+    if trailing := "<document start>" in problem:
+        problem = "this does not fit with the lines above it; check their indentation, colons and brackets"
+        before = "".join(lines[: line + 1])
     if text.lstrip().startswith("```"):
         problem = "a Markdown fence is not YAML; leave it out"
     elif "\t" in text[: len(text) - len(text.lstrip())]:
         problem = "YAML is indented with spaces, not tabs"
     elif "\xa0" in before + text:
         problem += ", near a no-break space, which YAML takes for a letter"
-    return _Fault(problem, line, column)
+    fault = _Fault(problem, line, column)
+    fault.trailing = trailing
+    return fault
 
 
 def _is_merge_tag(tag: str | None) -> bool:

@@ -53,6 +53,10 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(text):
         ('{\n\t"a": "hunter2"\n\t"b": 1\n}', "Document 1, line 3, column 2"),
         ('{"a": 1}\n{"a": 2}\n{"a": hunter2}', "Document 3, line 3, column 7"),
         ('{"a": 1}\n{"a": "hunter2"', "Document 2, line 3, column 1"),
+        ("  a: 1\nb: hunter2", "Document 1, line 2, column 1"),
+        ("a:\xa0hunter2 # note\nb: 1", "Document 1, line 2, column 1"),
+        ('{"a": "hunter2"}}', "Document 1, line 1, column 17"),
+        ("a: 1\n---\n{a: hunter2}}", "Document 2, line 3, column 13"),
     ],
 )
 def test_a_syntax_error_gives_its_place_and_quotes_nothing(text, place):
