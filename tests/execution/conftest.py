@@ -30,3 +30,9 @@ async def rig(proxied, proxy, cluster, namespace):
 async def maps(cluster, namespace):
     """The ConfigMaps a, b and c, each with `value: old`."""
     return await cluster.apply([configmap(name, namespace, value="old") for name in "abc"])
+
+
+@pytest.fixture
+def direct_rig(gateway, agent, approver, cluster, namespace):
+    """Without the proxy, for tests that make many requests and inject no fault."""
+    return Rig(gateway, agent, approver, None, cluster, namespace)

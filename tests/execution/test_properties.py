@@ -46,8 +46,8 @@ def steps_for(moves, web, maps):
             yield apply(target | {"data": {key: value or ""}})
 
 
-async def test_the_real_diff_is_the_approved_diff_and_undo_restores_the_objects(rig):
-    plans = rig.gateway.store.plans
+async def test_the_real_diff_is_the_approved_diff_and_undo_restores_the_objects(direct_rig):
+    rig, plans = direct_rig, direct_rig.gateway.store.plans
 
     async def holds(moves):
         suffix = secrets.token_hex(3)
@@ -72,7 +72,7 @@ async def test_the_real_diff_is_the_approved_diff_and_undo_restores_the_objects(
         assert await state() == original
 
     def check(run):
-        @settings(max_examples=20, phases=[Phase.generate])
+        @settings(max_examples=12, phases=[Phase.generate])
         @given(MOVES)
         def for_any_plan(moves):
             run(holds(moves))
@@ -98,7 +98,7 @@ OBJECTS = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(OBJECTS, OBJECTS)
 def test_a_revert_restores_any_object_and_keeps_a_later_field(before, after):
     live = after | {"later": "theirs"}

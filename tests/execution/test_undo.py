@@ -226,7 +226,8 @@ async def test_undo_removes_a_definition_with_its_instance(rig):
     await rig.cluster.gone("CustomResourceDefinition", definition["metadata"]["name"])
 
 
-async def test_an_undo_may_have_more_than_100_steps(rig):
+async def test_an_undo_may_have_more_than_100_steps(direct_rig):
+    rig = direct_rig
     plan = await rig.carry_out(apply(*(configmap(f"m{n}", rig.namespace, labels={"many": "yes"}) for n in range(101))))
 
     undo = await rig.agent.call("undo_plan", planId=plan["planId"])
