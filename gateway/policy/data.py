@@ -175,8 +175,14 @@ def _contradictions(settings: Obj) -> Iterator[Problem]:
             yield from _no_such_date(("freezes", index, "until"), end)
             if (start[:10], start[11:].zfill(5)) >= (end[:10], (end[11:] or "24:00").zfill(5)):
                 yield ("freezes", index, "until"), "this freeze ends before it starts."
-        elif start == end and ":" in start:
+        elif _moment(start, "00:00") == _moment(end, "24:00"):
             yield ("freezes", index, "until"), "this freeze ends as it starts."
+
+
+def _moment(text: str, fallback: str) -> tuple[str, str]:
+    """A time of the week or day, however it is spelt."""
+    time = text.rpartition(" ")[2] if ":" in text else fallback
+    return text[:3].lower() if text[0].isalpha() else "", time.zfill(5)
 
 
 def _no_such_date(where: Where, text: str) -> Iterator[Problem]:

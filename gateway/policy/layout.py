@@ -9,6 +9,8 @@ from gateway.policy.source import Source
 HEADS = ("warn", "raise", "deny")
 
 _SCHEMA_FILE = "rules/rules.rego"
+_CONFTEST_FILE = "main/main.rego"
+_FINDINGS = re.compile(rf"^({'|'.join(HEADS)}|violation)(?:_\w+)?[ \t]+contains\b", re.MULTILINE)
 _PACKAGE = re.compile(r"^[ \t]*package[ \t]+([^\s#]+)", re.MULTILINE)
 _TOKEN = re.compile(r'#[^\n]*|"(?:[^"\\\n]|\\.)*"|`[^`]*`')
 _HEAD = re.compile(r"^(?:default[ \t]+)?(?!(?:package|import|else)\b)([A-Za-z_]\w*)([ \t]+contains\b)?", re.MULTILINE)
@@ -42,8 +44,15 @@ def layout_problems(source: Source) -> Iterator[str]:
             rules.setdefault(package, {})[name] = code
         elif name != _SCHEMA_FILE and (name.startswith("rules/") or re.match(r"rules\b", package)):
             yield f"{at}: a rule's package is `rules.NAME`, so nothing asks `{package}`. Shared code goes in lib/."
+        elif name != _CONFTEST_FILE and (head := _FINDINGS.search(code)):
+            at = f"{name}:{_line(code, head.start())}"
+            yield f"{at}: the gateway never asks `{package}` for `{head[1]}`. Move it to the package `rules.NAME`."
     for modules in rules.values():
         yield from _rule_problems(modules)
+    for name in sorted(source.modules(tests=True).keys() - source.modules().keys()):
+        if head := _FINDINGS.search(code := _code(source.text(name))):
+            at = f"{name}:{_line(code, head.start())}"
+            yield f"{at}: a file that ends in _test.rego is not loaded, so this `{head[1]}` never fires. Rename it."
 
 
 def _rule_problems(modules: dict[str, str]) -> Iterator[str]:

@@ -50,6 +50,8 @@ async def problem(folder):
         (FREEZE.format("Fri", "Mon", "Europe/Berln"), "there is no time zone `Europe/Berln`"),
         (FREEZE.format("Fri", "2030-01-01", "UTC"), "must both be dates"),
         (FREEZE.format("2030-02-01", "2030-01-01", "UTC"), "ends before it starts"),
+        (FREEZE.format("Fri 9:00", "friday 09:00", "UTC"), "ends as it starts"),
+        (FREEZE.format("Sat", "Sat 00:00", "UTC"), "ends as it starts"),
         (FREEZE.format("2030-02-30", "2030-03-01", "UTC"), "there is no date 2030-02-30"),
         (FREEZE.format("01/02/2030", "2030-03-01", "UTC"), "must be a date (2030-12-20"),
     ],
@@ -109,6 +111,19 @@ async def test_a_rule_that_could_never_fire_is_named(folder, body, message):
     said = await problem(folder)
     assert said.startswith("rules/mine/mine.rego:")
     assert message in said
+
+
+@pytest.mark.parametrize(
+    ("file", "package", "head"),
+    [
+        ("deny.rego", "main", "deny"),
+        ("lib/ours.rego", "ours", "violation"),
+        ("rules/load_test.rego", "rules.a", "warn"),
+    ],
+)
+async def test_findings_in_a_file_that_the_gateway_would_pass_over_are_named(folder, file, package, head):
+    (folder / file).write_text(f'package {package}\n\n{head} contains "No" if input.tool\n')
+    assert (await problem(folder)).startswith(f"{file}:3: ")
 
 
 @pytest.mark.parametrize("package", ["rule.mine", "rules.mine.inner", "system.authz"])
