@@ -2,7 +2,7 @@
 
 import signal
 import sys
-from collections.abc import AsyncIterable, Coroutine
+from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -83,7 +83,7 @@ def explain(
     """Show which rule decided an audit entry, at which file and line, on what input."""
     from gateway.policy.bench.explain import explain
 
-    entry = on_store(settings, lambda store: _with_decisions(store, audit_id))
+    entry = _on_records(settings, lambda store: _with_decisions(store, audit_id))
     if entry is None:
         raise SetupError(f"There is no audit entry {audit_id}. `plangate audit` lists them; check --state too.")
     if not entry.asked:
@@ -118,7 +118,7 @@ def replay(
         _say(f"{changed} of {total} entries would change." if total else "No decision is recorded to replay.")
         return changed
 
-    if on_store(settings, run):
+    if _on_records(settings, run):
         raise typer.Exit(1)
 
 
@@ -159,16 +159,36 @@ def _run(work: Coroutine[Any, Any, T]) -> T:
     return asyncio.run(work)
 
 
+def _on_records(settings: "Settings", work: Callable[["Store"], Awaitable[T]]) -> T:
+    """Opening the store would make an empty one, on which a replay in CI passes whatever the policy."""
+    from gateway.store.folder import DATABASE_FILE
+
+    if not settings.database_url and not (settings.state / DATABASE_FILE).exists():
+        raise SetupError(f"There is no database in {settings.state}. Pass the gateway's --state or --database-url.")
+    return on_store(settings, work)
+
+
 async def _with_decisions(store: "Store", audit_id: int) -> "Entry | None":
-    """A call that makes several entries keeps each decision once, so an entry with none takes the one before it."""
+    """A call that makes several entries keeps each decision once.
+
+    So an entry with none takes those of the one before it, and a failed one takes the refusal that failed it.
+    """
     from gateway.store.audit import AuditFilter
 
     entry = await store.audit.get(audit_id)
-    if entry and entry.request_id and not entry.asked:
-        moments = AuditFilter(entry.time - timedelta(minutes=1), entry.time + timedelta(seconds=1), agent=entry.agent)
-        async for other in store.audit.stream(moments, with_asked=True):
-            if other.request_id == entry.request_id and other.id < entry.id and other.asked:
-                entry.asked = other.asked
+    if not entry or not entry.request_id or (entry.asked and entry.success):
+        return entry
+    moments = AuditFilter(entry.time - timedelta(minutes=1), entry.time + timedelta(seconds=1), agent=entry.agent)
+    earlier = [
+        other.asked
+        async for other in store.audit.stream(moments, with_asked=True)
+        if other.request_id == entry.request_id and other.id < entry.id and other.asked
+    ]
+    if entry.asked:
+        refusals = (asked for each in earlier for asked in each if not asked.answer["allow"])
+        entry.asked = (*refusals, *entry.asked)
+    elif earlier:
+        entry.asked = earlier[-1]
     return entry
 
 

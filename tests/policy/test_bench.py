@@ -8,6 +8,7 @@ import pytest
 from gateway.model.audit import Entry, Event
 from gateway.model.decision import PlanAction
 from gateway.model.errors import SetupError
+from gateway.model.target import Aim
 from gateway.model.yaml_writer import write_yaml
 from gateway.policy.bench.build import build
 from gateway.policy.bench.explain import explain
@@ -161,6 +162,22 @@ async def test_replay_reports_only_what_would_change(policy, folder):
         [],
         [],
     ]
+
+
+async def test_replay_passes_over_the_prometheus_setting_for_other_tools(settings, folder):
+    file = folder / "config/data.yaml"
+    file.write_text(file.read_text().replace('namespaces: ["*"]  ', "namespaces: [shop]  "))
+    async with Policy.start(settings) as policy:
+        tools = "list_events", "prometheus_query"
+        decisions = [await policy.call(AGENT, t, "read", Aim("prod"), clusters=["prod"], in_plan=False) for t in tools]
+    file.write_text(file.read_text().replace("aggregates: scope", "aggregates: reject"))
+    assert await replayed(folder, *decisions) == [[], ["aggregates: scope -> reject"]]
+
+
+def test_replay_fails_where_there_is_no_database(tmp_path):
+    result = run("plangate", "policy", "replay", "--state", tmp_path / "typo")
+    assert (result.returncode, "There is no database" in result.stdout) == (1, True)
+    assert not (tmp_path / "typo").exists()
 
 
 async def test_replay_keeps_the_recorded_time_and_reports_a_rule_that_fails(policy, folder):

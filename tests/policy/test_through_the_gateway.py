@@ -2,12 +2,14 @@
 
 import asyncio
 import secrets
+import time
 
 import pytest
 
 from gateway.model.audit import Event
 from gateway.tools.registry import cluster_tools
 from tests.harness.cluster import configmap, deployment, pod, secret, service
+from tests.harness.prometheus import Prometheus
 from tests.harness.steps import apply, patch, scale, step
 from tests.harness.users import ToolError
 from tests.policy.support import add_rule, add_settings, copy_policy, run, until
@@ -23,7 +25,15 @@ async def web(cluster, namespace):
     return obj
 
 
-async def test_a_caller_limited_to_one_namespace_learns_nothing_of_another(cluster, namespace, web, start_gateway):
+@pytest.fixture
+async def prometheus(tmp_path):
+    async with Prometheus.start(tmp_path) as started:
+        yield started
+
+
+async def test_a_caller_limited_to_one_namespace_learns_nothing_of_another(
+    cluster, namespace, web, prometheus, start_gateway
+):
     other, hidden = f"other-{secrets.token_hex(4)}", "classified"
     await cluster.create_namespace(other)
     await cluster.apply(
@@ -31,7 +41,13 @@ async def test_a_caller_limited_to_one_namespace_learns_nothing_of_another(clust
     )
     await cluster.rolled_out("Deployment", hidden, other)
     node = max(each["spec"].get("nodeName", "") for each in await cluster.list("Pod", other))
-    gateway = await start_gateway(policy={"access": [grant("*", namespace, "read", "propose")]})
+    now = int(time.time())
+    await prometheus.backfill(
+        ({"__name__": f"{name}_up", "namespace": home, "pod": name}, [(now - 1, 1.0)])
+        for name, home in (("web", namespace), (hidden, other))
+    )
+    access = [grant("*", namespace, "read", "propose")]
+    gateway = await start_gateway(policy={"access": access}, prometheus_url=prometheus.url)
     agent = await gateway.agent()
 
     async def answer(tool, **args):
@@ -81,8 +97,19 @@ async def test_a_caller_limited_to_one_namespace_learns_nothing_of_another(clust
     assert there.startswith("POLICY_DENIED")
     assert there == absent.replace("absent", hidden)
     assert "web" in await answer("list_k8s", **pods)
-    untried = cluster_tools().keys() - {"apply_k8s", *aimed, *dict(unaimed)}
-    assert all(tool.startswith("prometheus_") for tool in untried), "Prometheus has tests of its own; add the others"
+
+    query = f'{{pod=~".+"}} or {{namespace="{other}"}}'
+    assert len(await prometheus.query(query, time=now)) == 2
+    metrics = [
+        ("prometheus_query", {"query": query, "time": now}),
+        ("prometheus_query_range", {"query": query, "start": now - 60, "end": now, "step": "1m"}),
+        *(("prometheus_label_values", {"label": label}) for label in ("pod", "__name__")),
+    ]
+    for tool, args in metrics:
+        said = await answer(tool, **args)
+        assert ("web" in said, other in said, hidden in said) == (True, False, False), (tool, said)
+    assert (await agent.call("prometheus_buildinfo"))["healthy"]
+    assert cluster_tools().keys() == {"apply_k8s", "prometheus_buildinfo", *aimed, *dict(unaimed), *dict(metrics)}
     await cluster.delete("Namespace", other)
 
 
@@ -151,6 +178,8 @@ async def test_what_a_gateway_records_can_be_replayed_and_explained(namespace, w
     await agent.carry_out(approver, scale(namespace, "web", 4))
     await agent.refused("scale_workload", namespace=namespace, kind="Deployment", name="web", replicas=1)
     [blocked] = await gateway.audit(event=Event.APPROVAL_GATE_BLOCKED)
+    await agent.refused_steps(patch(web, {"metadata": {"labels": {"app.kubernetes.io/name": "plangate"}}}))
+    refused = (await gateway.audit())[-1]
 
     async def bench(*arguments):
         result = await asyncio.to_thread(run, "plangate", "policy", *arguments, "--state", gateway.settings.state)
@@ -162,3 +191,7 @@ async def test_what_a_gateway_records_can_be_replayed_and_explained(namespace, w
     assert (status, "allowed -> refused (POLICY_DENIED, max_replicas)" in stricter) == (1, True), stricter
     status, why = await bench("explain", blocked.id)
     assert (status, "main/call/call.rego:" in why) == (0, True), why
+    status, why = await bench("explain", refused.id)
+    assert (refused.tool, status, "rules/own_installation/own_installation.rego:" in why) == ("create_plan", 0, True), (
+        why
+    )

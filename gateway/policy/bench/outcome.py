@@ -38,8 +38,8 @@ def _read_scope(facts: Obj, answer: Obj) -> dict[str, str]:
     aspects = {"unmasked in": _counted(scope["reveal"]["namespaces"])}
     if not aim["namespace"]:
         aspects["reads"] = _counted(scope["read"]["namespaces"])
-        if not scope["read"]["cluster_objects"]:
-            aspects["aggregates"] = scope["aggregates"]
+        if facts["tool"].startswith("prometheus_"):
+            aspects["aggregates"] = "allow" if scope["read"]["cluster_objects"] else scope["aggregates"]
     return aspects
 
 
