@@ -124,7 +124,7 @@ async def _prometheus(cluster: Cluster) -> list[Check]:
         if failure.code is Code.TIMEOUT:
             raise SetupError(f"No answer within {_PROMETHEUS_SECONDS} s. Check its address and the network.") from None
         raise
-    return [Check("ok", subject, f"Prometheus {build.get('version', 'of unknown version')} at {build['source']}")]
+    return [Check("ok", subject, f"Prometheus {build.get('version') or 'of unknown version'} at {build['source']}")]
 
 
 async def _policy(settings: Settings) -> list[Check]:

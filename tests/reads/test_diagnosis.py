@@ -52,6 +52,16 @@ async def test_a_healthy_workload_has_no_causes(agent, cluster, namespace):
         assert (result["healthy"], result["causes"]) == (True, [])
 
 
+async def test_what_is_meant_to_have_no_pods_says_why(agent, cluster, namespace):
+    alias = service("alias", namespace, {"app": "none"}, type="ExternalName", externalName="localhost")
+    await cluster.apply([alias, daemonset("gpu", namespace, nodeSelector={"gpu": "true"})])
+    await cluster.rolled_out("DaemonSet", "gpu", namespace)
+
+    for kind, name, why in (("Service", "alias", "another name for localhost"), ("DaemonSet", "gpu", "on no node")):
+        result = await agent.call("diagnose_workload", namespace=namespace, kind=kind, name=name)
+        assert (result["causes"], why in result["state"]) == ([], True), result
+
+
 @pytest.mark.parametrize("make", [deployment, statefulset, daemonset])
 async def test_a_crash_loop_comes_with_its_log_and_the_image_to_go_back_to(diagnosed, cluster, namespace, make):
     good = await cluster.apply(make("web", namespace, image="app:1"))

@@ -12,6 +12,11 @@ from gateway.tools.events import Event
 _VAGUE = ("NotReady", "Pending")
 
 
+def selector_of(subject: Obj) -> Obj | None:
+    """Kubernetes ignores that of an ExternalName Service."""
+    return None if subject["spec"].get("type") == "ExternalName" else subject["spec"].get("selector")
+
+
 def state_of(subject: Obj, pods: list[Patient] | None) -> tuple[bool, str]:
     """Whether it has settled as it should, and in what words."""
     match subject["kind"]:
@@ -24,13 +29,17 @@ def state_of(subject: Obj, pods: list[Patient] | None) -> tuple[bool, str]:
             active = dig(subject, "status", "active") or 0
             return active > 0, f"{active} pods are active"
         case "Service":
-            if not subject["spec"].get("selector"):
+            if subject["spec"].get("type") == "ExternalName":
+                return True, f"it is only another name for {subject['spec']['externalName']}, which was not checked"
+            if not selector_of(subject):
                 return True, "it has no selector, so Kubernetes does not choose its endpoints: see list_endpoints"
             if pods is None:
                 return True, "unknown"
             ready = sum(pod.ready for pod in pods)
             return ready > 0, f"{ready} of the {len(pods)} pods that it selects are ready"
     done, _, message = rollout(subject)
+    if done and dig(subject, "status", "desiredNumberScheduled") == 0:
+        return True, "it runs on no node: none fits its node selector, affinity and tolerations"
     return done, "scaled to zero" if done and subject["spec"].get("replicas") == 0 else message
 
 

@@ -95,7 +95,7 @@ class _Inquiry:
     async def _pods(self) -> list[Patient]:
         if self._kind == "Pod":
             return [Patient.of(self._subject)]
-        if not (selector := self._subject["spec"].get("selector")):
+        if not (selector := causes.selector_of(self._subject)):
             return []
         selectors = Selectors(selector_text({"matchLabels": selector} if self._kind == "Service" else selector))
         pods = await self._cluster.collect(PODS, self._namespace, selectors, Patient.of, at_most=_MAX_PODS)
@@ -130,7 +130,7 @@ class _Inquiry:
         return list(filter(None, await self._part("references", together(checks)) or ()))
 
     async def _service(self, pods: list[Patient] | None) -> list[Obj]:
-        if self._kind != "Service" or pods is None or not (selector := self._subject["spec"].get("selector")):
+        if self._kind != "Service" or pods is None or not (selector := causes.selector_of(self._subject)):
             return []
         if pods:
             return list(causes.of_ports(self._subject, pods))
