@@ -52,6 +52,7 @@ async def test_a_healthy_set_up_passes(sandbox, tmp_path):
     passed = dict(line.removeprefix("ok").strip().split(": ", 1) for line in output.splitlines() if line[:2] == "ok")
     assert (status, list(passed)) == (0, ["cluster sandbox", "prometheus sandbox", "policy", "database"]), output
     assert passed["cluster sandbox"].endswith(", as admin")
+    assert "  " not in passed["prometheus sandbox"], "This build has an empty version"
 
 
 async def test_every_fault_is_reported_in_one_run_without_a_credential(sandbox, tmp_path):
