@@ -161,9 +161,13 @@ async def test_a_create_waits_until_the_object_that_the_plan_deleted_is_gone(rig
 async def test_a_dependent_change_that_the_cluster_refuses_fails_in_its_turn(rig, maps, monkeypatch):
     monkeypatch.setattr(run, "_SETTLE_SECONDS", 0.2)
     new = configmap("new", rig.namespace, value="old")
-    plan = await rig.approved(apply(new), delete(maps[0]), set_value(maps[1]), set_value(new, {"not": "text"}))
+    plan = await rig.approved(apply(new), delete(maps[0]), set_value(maps[1]), set_value(new))
+    refusing = rig.proxy.answer(
+        "PATCH", "/configmaps/new", dry_run=True, status=422, times=None, when=lambda _: rig.written()
+    )
 
     result = await rig.agent.apply(plan)
 
+    refusing.release()
     assert statuses(result) == ["PARTIAL_APPLIED", "APPLIED", "APPLIED", "APPLIED", "FAILED"]
     assert error_of(result)[0] == "DRY_RUN_FAILED"
