@@ -110,8 +110,11 @@ class Soak:
                 count = await self.write(client, name, count, str(turn))
             await asyncio.sleep(PAUSE_SECONDS)
 
+    def opa(self):
+        return [each for each in psutil.Process(self.gateway.process.pid).children() if each.name() == "opa"]
+
     async def kill_opa(self):
-        (opa,) = (each for each in psutil.Process(self.gateway.process.pid).children() if each.name() == "opa")
+        (opa,) = self.opa()
         opa.kill()
 
     async def outage(self, part, cause):
@@ -126,7 +129,8 @@ class Soak:
             self.memory.append([])
             while len(self.memory[-1]) < 3 or time.monotonic() < start + seconds * share:
                 with suppress(psutil.NoSuchProcess):
-                    self.memory[-1].append(megabytes(self.gateway.process.pid))
+                    opa = sum(megabytes(each.pid) for each in self.opa())
+                    self.memory[-1].append({"gateway": megabytes(self.gateway.process.pid) - opa, "OPA": opa})
                 await asyncio.sleep(1)
 
         start = time.monotonic()
@@ -158,16 +162,18 @@ class Soak:
         self.expect("Writes that the API server logged, beyond those on our record", max(0, writes - most), 0)
 
     def report(self):
-        early, late = (statistics.median(self.memory[index]) for index in (1, -1))
-        if late > early * 1.1 + 20:
-            self.faults.append(f"Memory grew from {early:.0f} MB to {late:.0f} MB")
+        memory = []
+        for part in ("gateway", "OPA"):
+            early, late = (statistics.median(each[part] for each in self.memory[index]) for index in (1, -1))
+            memory.append([f"MB once warm, and at the end: {part}", f"{early:.0f}, {late:.0f}"])
+            if late > early * 1.1 + 20:
+                self.faults.append(f"Memory grew from {early:.0f} MB to {late:.0f} MB: {part}")
         rows = [
             ["Calls answered", len(self.answered)],
             *([f"Refused with {code}", count] for code, count in self.refusals.items()),
             *([f"Steps {status}", count] for status, count in Counter(self.plans.values()).items()),
             *([f"Seconds until all agents were served again: {part}", took] for part, took in self.resumed.items()),
-            ["MB, gateway and OPA, once warm", early],
-            ["MB at the end", late],
+            *memory,
             ["Faults", len(self.faults)],
         ]
         table(f"Soak, {AGENTS} agents", ["", "Result"], rows)
@@ -182,7 +188,8 @@ async def run(folder, seconds):
         await cluster.create_namespace(NAMESPACE)
         await cluster.apply([configmap(each, NAMESPACE, owner=each, count="0", labels={"soak": ""}) for each in NAMES])
         await cluster.apply(secret("password", NAMESPACE, password="never shown"))
-        gateway = await enter(gateway_process(folder / "gateway", sandbox.kubeconfig))
+        # A copy of the shipped policy, so that an edit in the checkout does not reach the run.
+        gateway = await enter(gateway_process(folder / "gateway", sandbox.kubeconfig, policy={}))
         soak = Soak(sandbox, cluster, gateway, await gateway.person())
 
         async def note_answer(_, __, ended):
