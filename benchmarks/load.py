@@ -6,6 +6,7 @@ import secrets
 import time
 from functools import partial
 
+from benchmarks import objects
 from benchmarks.measure import peak_memory, table, timed
 from benchmarks.reads import shared_reads
 from gateway.sandbox import add_pods
@@ -60,7 +61,7 @@ async def paging(rig):
     rows = []
     for count in (1500, 15_000):
         namespace = f"pods-{count}"
-        await add_pods(rig.sandbox, namespace, count)
+        await add_pods(rig.sandbox, namespace, count, like=objects.application("load", namespace)["spec"]["template"])
         async with rig.another_gateway(namespace) as gateway:
             client = await rig.client(gateway)
             listed = {"clusterId": CLUSTER, "apiGroup": "", "resource": "pods", "namespace": namespace}

@@ -21,16 +21,22 @@ async def timed(work):
     return Timing((time.perf_counter() - start) * 1000, result)
 
 
-async def interleaved(*works, seconds=2.0, at_least=5):
-    """Each work's median. They take turns, and turns at going first, so that drift in the machine hits all alike."""
+async def interleaved(*works, seconds=2.0, turn=0.1, at_least=5):
+    """Each work's median. They take turns, and turns at going first, so that drift in the machine hits all alike.
+
+    A turn is as many calls as fit in `turn` seconds, and at least one.
+    """
     samples = [[] for _ in works]
     for work in works:
         await work()
-    end = time.monotonic() + seconds
-    while len(samples[0]) < at_least or time.monotonic() < end:
-        turns = list(zip(works, samples, strict=True))
-        for work, own in turns[:: -1 if len(samples[0]) % 2 else 1]:
+    end, turns = time.monotonic() + seconds, list(zip(works, samples, strict=True))
+    while min(map(len, samples)) < at_least or time.monotonic() < end:
+        for work, own in turns:
+            until = time.monotonic() + turn
             own.append(await timed(work))
+            while time.monotonic() < until:
+                own.append(await timed(work))
+        turns.reverse()
     return [Timing(statistics.median(each.ms for each in own), own[-1].result) for own in samples]
 
 

@@ -7,7 +7,7 @@ from tests.harness.cluster import configmap, deployment, eventually, service
 
 
 def application(name, namespace, replicas=0, *, variables=6, tag="1.0.0"):
-    """A Deployment of a usual size, with probes, resources and variables."""
+    """A Deployment of a usual size, with probes, resources, variables, and four of the recommended labels."""
     probe = {"httpGet": {"path": "/healthz", "port": 8080}, "periodSeconds": 10}
     container = {
         "name": "app",
@@ -18,7 +18,11 @@ def application(name, namespace, replicas=0, *, variables=6, tag="1.0.0"):
         "readinessProbe": probe,
         "livenessProbe": probe,
     }
-    return deployment(name, namespace, replicas, containers=[container])
+    recommended = {"name": name, "instance": name, "version": tag, "part-of": "shop"}
+    labels = {f"app.kubernetes.io/{key}": value for key, value in recommended.items()}
+    app = deployment(name, namespace, replicas, labels=labels, containers=[container])
+    app["metadata"]["labels"] |= labels
+    return app
 
 
 def mixed(namespace, count, *, version=1):
@@ -77,11 +81,20 @@ async def settled(cluster, namespace):
     await asyncio.sleep(1)
 
 
-async def to_read(rig):
-    cluster = rig.cluster
-    await fill(cluster, "small", [application("web", "small", 10), service("web", "small")])
-    await fill(cluster, "apps", [application(f"app-{number:03}", "apps") for number in range(150)])
-    await fill(cluster, "few-events", [event(number, "few-events") for number in range(20)])
-    await add_pods(rig.sandbox, "crowd", 1500)
-    await cluster.rolled_out("Deployment", "web", "small")
-    await settled(cluster, "apps")
+async def _to_read(rig, prefix, make):
+    cluster, small, apps = rig.cluster, f"{prefix}small", f"{prefix}apps"
+    await fill(cluster, small, [make("web", small, 10), service("web", small)])
+    await fill(cluster, apps, [make(f"app-{number:03}", apps, 0) for number in range(150)])
+    await fill(cluster, f"{prefix}events", [event(number, f"{prefix}events") for number in range(20)])
+    await add_pods(rig.sandbox, f"{prefix}crowd", 1500, like=make("load", small, 1)["spec"]["template"])
+    await cluster.rolled_out("Deployment", "web", small)
+    await settled(cluster, apps)
+
+
+async def usual(rig):
+    await _to_read(rig, "", application)
+
+
+async def bare(rig):
+    """One label, and a container with nothing but an image: the least that there is to leave out of a list."""
+    await _to_read(rig, "bare-", deployment)

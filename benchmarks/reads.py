@@ -18,47 +18,39 @@ async def first_pod(rig, namespace):
     return (await rig.cluster.list("Pod", namespace))[0]["metadata"]["name"]
 
 
-async def shared_reads(rig, ours, peer):
+async def shared_reads(rig, ours, peer, *, bare=False):
     """By name: our way, the peer's way, and text that both answers must hold so many times."""
-    await rig.once(objects.to_read)
-    pod = {"namespace": "small", "name": await first_pod(rig, "small")}
-    web = {"namespace": "small", "name": "web"}
+    await rig.once(objects.bare if bare else objects.usual)
+    small, apps, crowd, events = ({"namespace": "bare-" * bare + name} for name in ("small", "apps", "crowd", "events"))
+    pod, web = small | {"name": await first_pod(rig, small["namespace"])}, small | {"name": "web"}
     read, pages = (partial(partial, way, clusterId=CLUSTER) for way in (ours.text, ours.pages))
     theirs = partial(partial, peer.text)
-    pods = {"apiGroup": "", "resource": "pods"}
+    pods, deployments = {"apiGroup": "", "resource": "pods"}, {"apiGroup": "apps", "resource": "deployments"}
     return {
         "A Deployment": (
             read("get_workload", kind="Deployment", **web),
             theirs("resources_get", **DEPLOYMENT, **web),
-            ("SETTING_", 6),
+            (":1.0.0", 1),
         ),
-        "A Pod": (read("get_pod", **pod), theirs("pods_get", **pod), ("SETTING_", 6)),
-        "10 pods": (
-            read("list_k8s", **pods, namespace="small"),
-            theirs("pods_list_in_namespace", namespace="small"),
-            ("Running", 10),
-        ),
+        "A Pod": (read("get_pod", **pod), theirs("pods_get", **pod), (":1.0.0", 2)),
+        "10 pods": (read("list_k8s", **pods, **small), theirs("pods_list_in_namespace", **small), ("Running", 10)),
         "150 Deployments": (
-            pages("list_k8s", apiGroup="apps", resource="deployments", namespace="apps"),
-            theirs("resources_list", **DEPLOYMENT, namespace="apps"),
+            pages("list_k8s", **deployments, **apps),
+            theirs("resources_list", **DEPLOYMENT, **apps),
             (":1.0.0", 150),
         ),
         "1,500 pods, all pages": (
-            pages("list_k8s", **pods, namespace="crowd"),
-            theirs("pods_list_in_namespace", namespace="crowd"),
+            pages("list_k8s", **pods, **crowd),
+            theirs("pods_list_in_namespace", **crowd),
             ("Running", 1500),
         ),
-        "20 events": (
-            read("list_events", namespace="few-events"),
-            theirs("events_list", namespace="few-events"),
-            ("Unhealthy", 20),
-        ),
+        "20 events": (read("list_events", **events), theirs("events_list", **events), ("Unhealthy", 20)),
         "100 log lines": (read("get_pod_logs", **pod), theirs("pods_log", **pod), ("\n", 99)),
     }
 
 
-async def compared(name, ours, theirs=None, proof=("", 0), seconds=3.0):
-    timings = await interleaved(*filter(None, (ours, theirs)), seconds=seconds)
+async def compared(name, ours, theirs=None, proof=("", 0), **timing):
+    timings = await interleaved(*filter(None, (ours, theirs)), **timing)
     assert all(each.result.count(proof[0]) >= proof[1] for each in timings), f"{name}: an answer is not whole"
     sizes = [len(each.result.encode()) for each in timings]
     if theirs is None:
@@ -67,12 +59,26 @@ async def compared(name, ours, theirs=None, proof=("", 0), seconds=3.0):
 
 
 async def headline(rig):
-    for revision in (NEWEST, HANDSHAKE):
+    async def measure(revision=NEWEST, *, bare=False, **timing):
         ours, peer = await rig.client(rig.gateway, revision), Client(rig.session, rig.peer_url, revision=revision)
-        rows = [await compared(name, *ways) for name, ways in (await shared_reads(rig, ours, peer)).items()]
-        speed, share = (geometric_mean(row[column] for row in rows[:5]) for column in (3, 6))
-        rows.append(["**Geometric mean of the first five**", None, None, speed, None, None, share])
-        table(f"Reads that both have, on protocol revision {revision}", COLUMNS, rows)
+        reads = await shared_reads(rig, ours, peer, bare=bare)
+        rows = [await compared(name, *ways, seconds=4, **timing) for name, ways in reads.items()]
+        return rows, *(geometric_mean(row[column] for row in rows[:5]) for column in (3, 6))
+
+    rows, speed, share = await measure()
+    table(
+        "Reads that both have", COLUMNS, [*rows, ["**Geometric mean of the first five**", "", "", speed, "", "", share]]
+    )
+    others = {
+        f"On protocol revision {HANDSHAKE}": await measure(HANDSHAKE),
+        "In turns of one call": await measure(turn=0),
+        "On bare objects": await measure(bare=True),
+    }
+    table(
+        "The same reads, under other conditions",
+        ["Condition", "Times as fast, mean of five", "The least of all seven", "Share of bytes, mean of five"],
+        [[name, speed, min(row[3] for row in rows), share] for name, (rows, speed, share) in others.items()],
+    )
 
 
 async def _large_inputs(rig):
@@ -85,14 +91,14 @@ async def _large_inputs(rig):
     await objects.fill(cluster, "large", large)
     await cluster.apply([objects.instance("Gadget", "only", "small"), configmap("tiny", "small", a="1")])
     await cluster.rolled_out("Deployment", "big", "large")
-    await rig.sandbox.set_log("large", await first_pod(rig, "large"), b"INFO one more request was served\n" * 5000)
+    rig.sandbox.set_log("large", await first_pod(rig, "large"), b"INFO one more request was served\n" * 5000)
     now = int(time.time())
     samples = [(now - 15 * back, float(back)) for back in range(200, 0, -1)]
     await rig.prometheus.backfill([({"__name__": "load", "pod": f"pod-{number}"}, samples) for number in range(400)])
 
 
 async def every_tool(rig):
-    await rig.once(objects.to_read)
+    await rig.once(objects.usual)
     await rig.once(_large_inputs)
     rows = []
 

@@ -1,5 +1,6 @@
 """`plangate serve` and `plangate demo`."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable, Coroutine
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 @with_settings(*FLAGS)
 def serve(settings: "Settings") -> None:
     """Run the gateway, on the contexts of the kubeconfig or in a cluster."""
+    gc.disable()
     _until_stopped(lambda: _serve(settings))
 
 
@@ -47,6 +49,10 @@ async def _serve(settings: "Settings") -> None:
 
     log = structlog.get_logger()
     async with serving(settings) as services:
+        # What start-up has made stays for good, and what a call makes has few cycles: neither is worth searching often.
+        gc.freeze()
+        gc.set_threshold(5000)
+        gc.enable()
         log.info("Serving", url=settings.public_url, clusters=list(services.clusters.ids))
         # Anything but a terminal may be a log, and no credential goes to a log.
         account = await first_account(services) if sys.stdout.isatty() else None

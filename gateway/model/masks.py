@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, field_validator
@@ -20,6 +21,8 @@ Type = tuple[str, str]
 Trail = tuple[str | int, ...]
 Span = tuple[int, int]
 
+# Unlike the cache in `re`, this one is looked up without running any Python.
+_compiled = lru_cache(256)(re.compile)
 _LONG = 1000
 _MOST_VALUES_KEPT = 10_000
 _MOST_SPANS_KEPT = 20
@@ -84,8 +87,8 @@ class Masks(BaseModel):
     def _compiles(cls, value: str | tuple[str, ...]) -> str | tuple[str, ...]:
         try:
             if isinstance(value, str):
-                re.compile(value)
-            elif not all(re.compile(pattern).groups for pattern in value):
+                _compiled(value)
+            elif not all(_compiled(pattern).groups for pattern in value):
                 raise ValueError("each pattern needs a group around the part to mask")
         except re.error as error:
             raise ValueError(f"not a regular expression: {error}") from None
@@ -176,7 +179,7 @@ class Masks(BaseModel):
 
     def _named(self, trail: Trail, name: str, holder: Obj, key: str) -> Iterator[Spot]:
         value = holder[key]
-        if re.search(self.names, name):
+        if _compiled(self.names).search(name):
             yield Spot(trail, holder, key)
         elif isinstance(value, str) and (spans := _spans(self.patterns, value)):
             yield Spot(trail, holder, key, spans)
@@ -187,7 +190,7 @@ def _spans(patterns: tuple[str, ...], value: str) -> tuple[Span, ...]:
     key = (patterns, hashlib.sha256(value.encode(errors="replace")).digest()) if len(value) > _LONG else None
     if key and (known := _searched.get(key)) is not None:
         return known
-    matches = (match for pattern in patterns for match in re.finditer(pattern, value))
+    matches = (match for pattern in patterns for match in _compiled(pattern).finditer(value))
     spans = tuple(sorted(match.span(1) for match in matches if match[1]))
     if key and len(spans) <= _MOST_SPANS_KEPT:
         if len(_searched) >= _MOST_VALUES_KEPT:

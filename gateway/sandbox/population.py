@@ -49,18 +49,22 @@ def _is_ready(workload: Json) -> bool:
     return bool(wanted) and status.get("readyReplicas", status.get("numberReady")) == wanted
 
 
-async def add_pods(sandbox: Sandbox, namespace: str, count: int, name: str = "load") -> None:
-    """Make `count` Running pods, `name`-00000 and on, labelled app=`name`. They pass no controller or scheduler."""
+async def add_pods(sandbox: Sandbox, namespace: str, count: int, name: str = "load", like: Json | None = None) -> None:
+    """Make `count` Running pods, `name`-00000 and on, labelled app=`name`. They pass no controller or scheduler.
+
+    `like` is a pod template for them.
+    """
     api, pods = sandbox.api, f"/api/v1/namespaces/{namespace}/pods"
     await _create_namespace(api, namespace)
     nodes = [node["metadata"]["name"] for node in (await api.get("/api/v1/nodes"))["items"]]
     container = {"name": "app", "image": f"registry.example/{name}:1.0.0", "ports": [{"containerPort": 8080}]}
+    template = like or {"metadata": {"labels": {}}, "spec": {"containers": [container]}}
     numbers = iter(range(count))
 
     async def create_some() -> None:
         for number in numbers:
-            metadata = {"name": f"{name}-{number:05}", "labels": {"app": name}}
-            spec = {"nodeName": nodes[number % len(nodes)], "containers": [container]}
+            metadata = {"name": f"{name}-{number:05}", "labels": template["metadata"]["labels"] | {"app": name}}
+            spec = template["spec"] | {"nodeName": nodes[number % len(nodes)]}
             await api.send("POST", pods, {"metadata": metadata, "spec": spec})
 
     async def none_pending() -> bool:

@@ -11,7 +11,6 @@ from mcp.shared.exceptions import MCPError
 
 from gateway.flow.dispatch import Dispatcher, Listed
 from gateway.model.errors import Failure
-from gateway.model.objects import Obj
 from gateway.model.principal import Principal
 from gateway.server.prompts import PROMPTS, prompt
 
@@ -52,14 +51,12 @@ def build_server(dispatcher: Dispatcher) -> Server[Any]:
     async def get_prompt(_: Context, params: types.GetPromptRequestParams) -> types.GetPromptResult:
         return prompt(params.name, params.arguments or {})
 
-    def input_schema(name: str) -> Obj | None:
-        return dispatcher.tools[name].signature.schema if name in dispatcher.tools else None
-
     server: Server[Any] = Server(
         "plangate",
         version=version("plangate"),
         instructions=_INSTRUCTIONS,
-        get_tool_input_schema=input_schema,
+        # No argument is mirrored in a header. Without this, the SDK would list the tools before each call to see.
+        get_tool_input_schema=lambda _: None,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
         on_list_prompts=list_prompts,
