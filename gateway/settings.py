@@ -23,6 +23,8 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, Pydanti
 
 from gateway.model.errors import Failure, SetupError
 
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
 _FILES = ("state", "policies", "secret_key_file", "kubeconfig", "token_file", "ca_file")
 _MAX_CONFIG_BYTES = 1 << 20
 
@@ -158,6 +160,12 @@ class Settings(BaseSettings):
         return PrometheusSettings(url=self.prometheus_url) if self.prometheus_url else None
 
 
+def pod_namespace(service_account_dir: Path) -> str:
+    """Where the gateway's own pod runs: nowhere, outside a cluster."""
+    file = service_account_dir / "namespace"
+    return file.read_text().strip() if file.exists() else ""
+
+
 def load_settings(flags: Mapping[str, Any], config: Path | None = None) -> Settings:
     """`flags` holds only those that were given. No error quotes a value, since any may be a secret."""
     in_file = _read_config(config.expanduser()) if config else {}
@@ -192,7 +200,7 @@ def _read_config(path: Path) -> dict[str, Any]:
             text = file.read(_MAX_CONFIG_BYTES + 1)
         if len(text) > _MAX_CONFIG_BYTES:
             raise SetupError(f"{path} is over 1 MB, too large for a config file.")
-        documents = [document for document in read_documents(text) if document is not None]
+        documents = read_documents(text)
     except OSError as error:
         raise SetupError(f"Can't read the config file {path}: {error.strerror}.") from None
     except UnicodeDecodeError:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from gateway.cli.options import STORE, with_settings
-from gateway.cli.terminal import on_store, tell
+from gateway.cli.terminal import on_existing_store, tell
 from gateway.model.errors import SetupError
 from gateway.model.text import visible
 
@@ -48,7 +48,6 @@ def audit(
     from gateway.model.decision import Level
     from gateway.store import export
     from gateway.store.audit import AuditFilter
-    from gateway.store.store import require_existing
     from gateway.store.times import parse_time
 
     wanted = AuditFilter(
@@ -60,7 +59,6 @@ def audit(
         event=_choice(Event, event),
     )
     line = export.json_line if as_json else export.csv_line if as_csv else _text_line
-    require_existing(settings)
 
     async def work(store: "Store") -> None:
         if as_csv:
@@ -73,17 +71,15 @@ def audit(
         if empty and not (as_json or as_csv):
             tell(f"No entry matches, in {store.database.name}.")
 
-    on_store(settings, work)
+    on_existing_store(settings, work)
 
 
 @app.command()
 @with_settings(*STORE)
 def verify(settings: "Settings") -> None:
     """Check that no chained entry was altered or removed. Exits with 1 if any was."""
-    from gateway.store.store import require_existing
 
-    require_existing(settings)
-    result = on_store(settings, lambda store: store.audit.verify())
+    result = on_existing_store(settings, lambda store: store.audit.verify())
     for problem in result.problems:
         print(problem)
     if result.problems:
@@ -101,12 +97,10 @@ def prune(
     force: Annotated[bool, typer.Option("--force", help="Prune even a trail that does not verify.")] = False,
 ) -> None:
     """Drop old entries for good. That is itself recorded."""
-    from gateway.store.store import require_existing
     from gateway.store.times import parse_time
 
     time = parse_time(before)
-    require_existing(settings)
-    pruned = on_store(settings, lambda store: store.audit.prune(time, force=force))
+    pruned = on_existing_store(settings, lambda store: store.audit.prune(time, force=force))
     print(f"Pruned {pruned} entries from before {time:%Y-%m-%dT%H:%M:%SZ}.")
 
 
@@ -125,7 +119,7 @@ def _text_line(entry: "Entry") -> str:
         "agent": entry.agent,
         "person": entry.person,
         "tool": entry.tool,
-        "target": "/".join(filter(None, (entry.cluster, entry.namespace, entry.resource, entry.name))),
+        "target": entry.target,
         "plan": entry.plan_id,
         "step": str(entry.step_id or ""),
         "reasons": " ".join(entry.reasons),

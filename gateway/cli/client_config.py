@@ -6,12 +6,10 @@ import typer
 
 from gateway.cli.options import with_settings
 from gateway.cli.terminal import tell
-from gateway.model.client_config import CLIENTS, snippet
+from gateway.model.client_config import CLIENTS, PLACEHOLDER, snippet
 
 if TYPE_CHECKING:
     from gateway.settings import Settings
-
-PLACEHOLDER = "YOUR_KEY"
 
 
 @with_settings("host", "port", "public_url")

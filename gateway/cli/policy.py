@@ -2,15 +2,14 @@
 
 import signal
 import sys
-from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine
-from datetime import timedelta
+from collections.abc import AsyncIterable, Coroutine
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
 from gateway.cli.options import STORE, with_settings
-from gateway.cli.terminal import on_store
+from gateway.cli.terminal import on_existing_store
 from gateway.model.errors import SetupError
 from gateway.model.text import visible
 
@@ -82,8 +81,9 @@ def explain(
 ) -> None:
     """Show which rule decided an audit entry, at which file and line, on what input."""
     from gateway.policy.bench.explain import explain
+    from gateway.store.decisions import with_decisions
 
-    entry = _on_records(settings, lambda store: _with_decisions(store, audit_id))
+    entry = on_existing_store(settings, lambda store: with_decisions(store.audit, audit_id))
     if entry is None:
         raise SetupError(f"There is no audit entry {audit_id}. `plangate audit` lists them; check --state too.")
     if not entry.asked:
@@ -118,7 +118,7 @@ def replay(
         _say(f"{changed} of {total} entries would change." if total else "No decision is recorded to replay.")
         return changed
 
-    if _on_records(settings, run):
+    if on_existing_store(settings, run):
         raise typer.Exit(1)
 
 
@@ -159,42 +159,8 @@ def _run(work: Coroutine[Any, Any, T]) -> T:
     return asyncio.run(work)
 
 
-def _on_records(settings: "Settings", work: Callable[["Store"], Awaitable[T]]) -> T:
-    """Opening the store would make an empty one, on which a replay in CI passes whatever the policy."""
-    from gateway.store.folder import DATABASE_FILE
-
-    if not settings.database_url and not (settings.state / DATABASE_FILE).exists():
-        raise SetupError(f"There is no database in {settings.state}. Pass the gateway's --state or --database-url.")
-    return on_store(settings, work)
-
-
-async def _with_decisions(store: "Store", audit_id: int) -> "Entry | None":
-    """A call that makes several entries keeps each decision once.
-
-    So an entry with none takes those of the one before it, and a failed one takes the refusal that failed it.
-    """
-    from gateway.store.audit import AuditFilter
-
-    entry = await store.audit.get(audit_id)
-    if not entry or not entry.request_id or (entry.asked and entry.success):
-        return entry
-    moments = AuditFilter(entry.time - timedelta(minutes=1), entry.time + timedelta(seconds=1), agent=entry.agent)
-    earlier = [
-        other.asked
-        async for other in store.audit.stream(moments, with_asked=True)
-        if other.request_id == entry.request_id and other.id < entry.id and other.asked
-    ]
-    if entry.asked:
-        refusals = (asked for each in earlier for asked in each if not asked.answer["allow"])
-        entry.asked = (*refusals, *entry.asked)
-    elif earlier:
-        entry.asked = earlier[-1]
-    return entry
-
-
 def _heading(entry: "Entry") -> str:
-    target = "/".join(filter(None, (entry.cluster, entry.namespace, entry.resource, entry.name)))
-    about = (entry.event, entry.agent or entry.person, entry.tool, target, entry.plan_id)
+    about = (entry.event, entry.agent or entry.person, entry.tool, entry.target, entry.plan_id)
     return f"Entry {entry.id}, {entry.time:%Y-%m-%d %H:%M:%S} UTC: {' '.join(filter(None, about))}"
 
 

@@ -25,6 +25,14 @@ def on_store(settings: "Settings", work: Callable[["Store"], Awaitable[T]]) -> T
     return asyncio.run(run())
 
 
+def on_existing_store(settings: "Settings", work: Callable[["Store"], Awaitable[T]]) -> T:
+    """Opening a store would make an empty one, on which a check in CI passes whatever it asks."""
+    from gateway.store.store import require_existing
+
+    require_existing(settings)
+    return on_store(settings, work)
+
+
 def tell(message: str) -> None:
     """For the person at the terminal. Standard output is kept for what a script would read."""
     print(visible(message), file=sys.stderr)

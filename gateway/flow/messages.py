@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 from gateway.model.audit import PLAN_ENDS, Entry, Event
 from gateway.model.decision import PlanStatus
 from gateway.model.plan import Plan
-from gateway.model.text import visible
+from gateway.model.text import shortened, visible
 
 Tone = Literal["info", "success", "warning", "failure"]
 
@@ -71,8 +71,7 @@ def message_for(entry: Entry, plan: Plan, link: str) -> Message | None:
 
 def inert(text: str) -> str:
     """A name, which an issuer's user or an agent may have chosen, as one line with no mention, link or formatting."""
-    line = visible(" ".join(text.split()), one_line=True)
-    line = line if len(line) <= _LONGEST_NAME else f"{line[:_LONGEST_NAME]}…"
+    line = shortened(visible(" ".join(text.split()), one_line=True), _LONGEST_NAME)
     return _DOT.sub("·", _SCHEME.sub("∶", line.translate(_MARKUP)))
 
 

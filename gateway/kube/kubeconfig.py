@@ -12,6 +12,7 @@ from gateway.kube.errors import Unusable
 from gateway.model.errors import Failure, SetupError
 from gateway.model.objects import Obj
 from gateway.model.yaml_reader import read_documents
+from gateway.settings import pod_namespace
 
 IN_CLUSTER = "in-cluster"
 
@@ -205,6 +206,5 @@ def _in_cluster(folder: Path) -> Context:
     host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT") or "443"
     address = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
     server = Server.model_validate({"server": address, "certificate-authority": folder / "ca.crt"})
-    namespace = (folder / "namespace").read_text().strip() if (folder / "namespace").exists() else ""
     user = User.model_validate({"tokenFile": folder / "token"})
-    return Context(IN_CLUSTER, IN_CLUSTER, namespace or "default", server, user)
+    return Context(IN_CLUSTER, IN_CLUSTER, pod_namespace(folder) or "default", server, user)

@@ -72,3 +72,7 @@ class Entry:
     request_id: str = ""
     asked: tuple[Asked, ...] = ()
     """Kept encrypted, and loaded only on request."""
+
+    @property
+    def target(self) -> str:
+        return "/".join(filter(None, (self.cluster, self.namespace, self.resource, self.name)))

@@ -9,6 +9,7 @@ from gateway.model.errors import invalid
 from gateway.model.objects import Obj
 
 SERVER = "plangate"
+PLACEHOLDER = "YOUR_KEY"
 
 
 class Client(NamedTuple):

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from enum import Enum
 from typing import Any, NamedTuple, TypeAlias
 
-from gateway.model.objects import Obj, canonical, clone, drop_annotations, tidy
+from gateway.model.objects import REVISION, Obj, canonical, clone, drop_annotations, tidy
 
 
 class Mark(Enum):
@@ -37,7 +37,7 @@ class Edit(NamedTuple):
 
 
 _BOOKKEEPING = ("resourceVersion", "generation", "deletionTimestamp", "deletionGracePeriodSeconds")
-COUNTERS = ("deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation")
+COUNTERS = (REVISION, "deprecated.daemonset.template.generation")
 # Their entries come and go one by one, so the first entry must read the same as the second would.
 _OPEN_MAPS = frozenset({"labels", "annotations", "data", "binaryData"})
 

@@ -17,3 +17,7 @@ def visible(text: str, *, one_line: bool = False) -> str:
 
 def _is_hidden(char: str) -> bool:
     return char in _BLANK or not (char.isprintable() or unicodedata.category(char) == "Zs")
+
+
+def shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[:length]}…"

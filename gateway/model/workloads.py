@@ -32,6 +32,10 @@ def images(spec: Obj) -> dict[str, str]:
     return {container["name"]: container.get("image", "") for container in containers(spec)}
 
 
+def finished(pod: Obj) -> bool:
+    return dig(pod, "status", "phase") in ("Succeeded", "Failed")
+
+
 def condition(obj: Obj, kind: str) -> Obj:
     """The status condition of that type, or {}."""
     return next((entry for entry in dig(obj, "status", "conditions") or () if entry.get("type") == kind), {})

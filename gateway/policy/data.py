@@ -91,7 +91,7 @@ def _takes(entry: Obj, cluster: str, namespace: str, level: str) -> bool:
 
 def _document(source: Source, name: str) -> Obj:
     try:
-        documents = [document for document in read_documents(source.text(name)) if document is not None]
+        documents = read_documents(source.text(name))
     except Failure as failure:
         raise Broken(f"{name}: {failure.message}") from None
     match documents:

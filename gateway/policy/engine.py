@@ -36,7 +36,7 @@ from gateway.policy.client import Client, unavailable
 from gateway.policy.shipped import POLICIES
 from gateway.policy.source import Broken, Source
 from gateway.policy.watch import edits
-from gateway.settings import Settings
+from gateway.settings import Settings, pod_namespace
 from gateway.worker import aside
 
 log = structlog.get_logger()
@@ -55,22 +55,23 @@ OnReload = Callable[[Reload], Awaitable[None]]
 
 
 class Policy:
-    def __init__(self, settings: Settings, client: Client, child: Child | None, on_reload: OnReload | None) -> None:
+    def __init__(self, settings: Settings, client: Client, child: Child | None) -> None:
         self.revision = child.bundle.revision if child else ""
         self.problem = ""
         """Why the last edit was not loaded; "" if it was."""
-        self._client, self._child, self._on_reload = client, child, on_reload
-        self._where = {"gateway": inputs.gateway(settings.service_account_dir)}
+        self._client, self._child = client, child
+        self._on_reload: OnReload | None = None
+        self._where = {"gateway": {"namespace": pod_namespace(settings.service_account_dir)}}
 
     @classmethod
     @asynccontextmanager
-    async def start(cls, settings: Settings, on_reload: OnReload | None = None) -> AsyncIterator[Self]:
+    async def start(cls, settings: Settings) -> AsyncIterator[Self]:
         """A broken policy is a SetupError. An OPA that the team runs may come up later: until then, all is refused."""
         async with AsyncExitStack() as stack:
             if settings.opa_url:
                 token = settings.opa_token.get_secret_value() if settings.opa_token else ""
                 client = await stack.enter_async_context(Client(settings.opa_url, token))
-                policy = cls(settings, client, None, on_reload)
+                policy = cls(settings, client, None)
                 reachable = await policy._hear_status(True)
                 jobs = [policy._follow_status(reachable)]
             else:
@@ -79,7 +80,7 @@ class Policy:
                     child = await stack.enter_async_context(Child.start(Bundle.of(Source.read(folder))))
                 except Broken as error:
                     raise Broken(f"The policy in {folder} can't be loaded.", str(error)) from None
-                policy = cls(settings, child.client, child, on_reload)
+                policy = cls(settings, child.client, child)
                 jobs = [child.supervise(), policy._follow_folder(child, folder)]
             tasks = [asyncio.create_task(job) for job in jobs]
             try:
@@ -90,7 +91,7 @@ class Policy:
                 await asyncio.wait(tasks)
 
     async def report_to(self, on_reload: OnReload) -> None:
-        """For a listener that did not exist at the start. It hears of a problem that stands."""
+        """The listener hears of each reload from now on, and of a problem that stands."""
         self._on_reload = on_reload
         if self.problem:
             await on_reload(Reload(self.revision, self.problem))

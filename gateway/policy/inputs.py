@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from pathlib import Path
 
 from gateway.model.change import Action, Rehearsal, Status
 from gateway.model.decision import PlanAction, ToolKind
@@ -14,12 +13,6 @@ from gateway.model.resources import BUDGETS
 from gateway.model.target import Aim, Place
 
 NOBODY = Principal("agent", "", "", "")
-
-
-def gateway(service_account_dir: Path) -> Obj:
-    """Where the gateway's own pod runs: nowhere, outside a cluster."""
-    file = service_account_dir / "namespace"
-    return {"namespace": file.read_text().strip() if file.exists() else ""}
 
 
 def tools(caller: Principal, kinds: Mapping[str, ToolKind]) -> Obj:

@@ -8,6 +8,7 @@ import orjson
 
 from gateway.model.audit import Entry, Event
 from gateway.model.decision import Asked, Level
+from gateway.model.text import shortened
 from gateway.store.database import Values
 from gateway.store.keyring import Keyring
 from gateway.store.schema import label, micros, moment
@@ -22,12 +23,12 @@ def asked_json(entry: Entry) -> bytes:
 
 def to_row(entry: Entry, asked: bytes, keyring: Keyring) -> Values:
     """A refused call can carry text of any length, so text is cut to size."""
-    details: Values = {name: _cut(text, _MAX_TEXT) for name in _TEXTS if (text := getattr(entry, name))}
+    details: Values = {name: shortened(text, _MAX_TEXT) for name in _TEXTS if (text := getattr(entry, name))}
     details["success"] = entry.success
     if entry.step_id:
         details["step_id"] = entry.step_id
     if entry.reasons:
-        details["reasons"] = [_cut(reason, _MAX_REASON) for reason in entry.reasons[:_MAX_REASONS]]
+        details["reasons"] = [shortened(reason, _MAX_REASON) for reason in entry.reasons[:_MAX_REASONS]]
         if len(entry.reasons) > _MAX_REASONS:
             details["reasons"].append(f"… and {len(entry.reasons) - _MAX_REASONS} more.")
     row: Values = {
@@ -68,10 +69,6 @@ def from_row(row: Mapping[Any, Any], keyring: Keyring) -> Entry:
         asked=tuple(Asked(*question) for question in asked),
         **details,
     )
-
-
-def _cut(text: str, length: int) -> str:
-    return text if len(text) <= length else text[:length] + "…"
 
 
 def _json(value: Any) -> bytes:

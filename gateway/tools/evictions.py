@@ -7,14 +7,11 @@ from pydantic import Field
 from gateway.model.change import Change, Method
 from gateway.model.objects import Obj, controller_of, dig
 from gateway.model.target import Target
+from gateway.model.workloads import finished
 from gateway.tools.arguments import Whole
 
 Force = Annotated[bool, Field(description="Ignore PodDisruptionBudgets")]
 GracePeriod = Annotated[Whole, Field(ge=0, le=86_400)]
-
-
-def finished(pod: Obj) -> bool:
-    return dig(pod, "status", "phase") in ("Succeeded", "Failed")
 
 
 def eviction(target: Target, pod: Obj, *, force: bool, grace_period_seconds: int | None) -> Change:

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 from gateway.kube.reader import Reader
-from gateway.model.objects import CHANGE_CAUSE, Obj, canonical, clone, controller_of, dig
+from gateway.model.objects import CHANGE_CAUSE, REVISION, Obj, canonical, clone, controller_of, dig
 from gateway.model.resources import CONTROLLER_REVISIONS, REPLICA_SETS
 from gateway.model.selectors import selector_text
 
-_NUMBER = "deployment.kubernetes.io/revision"
 _HASH_LABELS = ("pod-template-hash", "controller-revision-hash")
 
 
@@ -44,7 +43,7 @@ async def revisions(cluster: Reader, workload: Obj) -> list[Revision]:
 
 
 def _number(source: Obj) -> int:
-    number = str(source.get("revision") or dig(source, "metadata", "annotations", _NUMBER))
+    number = str(source.get("revision") or dig(source, "metadata", "annotations", REVISION))
     return int(number) if number.isdecimal() else 0
 
 

@@ -6,7 +6,8 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+from gateway.settings import LOOPBACK
+
 _PORTS = {"http": 80, "https": 443}
 _HEADERS = {
     "Content-Security-Policy": (
@@ -63,7 +64,7 @@ class Guard:
         if origin is None or self._public is None:
             return False
         # Any port will do on loopback, since a tunnel or a container picks its own.
-        return origin == self._public or (origin[1] in _LOOPBACK and self._public[1] in _LOOPBACK)
+        return origin == self._public or (origin[1] in LOOPBACK and self._public[1] in LOOPBACK)
 
 
 def _origin(url: str) -> Origin | None:

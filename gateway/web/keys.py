@@ -4,7 +4,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from gateway.flow import records
-from gateway.model.client_config import CLIENTS, snippet
+from gateway.model.client_config import CLIENTS, PLACEHOLDER, snippet
 from gateway.web.visit import Site, Visit
 
 
@@ -19,7 +19,7 @@ def _setups(visit: Visit, key: str) -> list[tuple[str, str, str]]:
 
 async def _show(visit: Visit) -> Response:
     keys = await records.keys_of(visit.services, visit.person)
-    return await visit.render("keys.html", keys=keys, setups=_setups(visit, "YOUR_KEY"))
+    return await visit.render("keys.html", keys=keys, setups=_setups(visit, PLACEHOLDER))
 
 
 async def _create(visit: Visit) -> Response:

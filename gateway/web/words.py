@@ -10,13 +10,12 @@ from gateway.flow.plans.review import Shown
 from gateway.model import masks
 from gateway.model.change import Action
 from gateway.model.diff import ABSENT, Edit, Mark, Named, diff, path_text
-from gateway.model.objects import CHANGE_CAUSE, dig
-from gateway.model.text import visible
+from gateway.model.objects import CHANGE_CAUSE, RESTARTED_AT, dig
+from gateway.model.text import shortened, visible
 
 VERBS = {Action.DELETE: "delete", Action.EVICT: "evict", Action.UPDATE: "change", Action.CREATE: "create"}
 """What takes something away comes first."""
 
-_RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 _MOST_LINES = 5
 _MOST_PHRASES = 3
 _LONGEST_VALUE = 60
@@ -152,7 +151,7 @@ def _phrase(edit: Edit) -> tuple[int, str]:
             return 0, _moves("replicas", edit.before, edit.after)
         case ("spec", "unschedulable"):
             return 0, "cordon, so that it takes no new pods" if edit.after is True else "uncordon"
-        case ("spec", "template", "metadata", "annotations", key) if key == _RESTARTED_AT:
+        case ("spec", "template", "metadata", "annotations", key) if key == RESTARTED_AT:
             return 2, "restart its pods"
         case (*_, "containers" | "initContainers", Named(name), "image"):
             return 1, _image(name, edit.before, edit.after)
@@ -174,11 +173,11 @@ def _image(container: str, before: Any, after: Any) -> str:
     # A registry is left out only where it stays the same.
     if before.rpartition("/")[0] == after.rpartition("/")[0]:
         before, after = before.rpartition("/")[2], after.rpartition("/")[2]
-    return f"image {_cut(before, 160)} → {_cut(after, 160)}"
+    return f"image {shortened(before, 160)} → {shortened(after, 160)}"
 
 
 def _moves(name: str, before: Any, after: Any) -> str:
-    name, old, new = _cut(name, 100), _value(before), _value(after)
+    name, old, new = shortened(name, 100), _value(before), _value(after)
     if after is ABSENT:
         return f"remove {name}"
     if before is ABSENT:
@@ -198,7 +197,3 @@ def _value(value: Any) -> str:
         return ""
     # Quotes keep a value from reading as part of the sentence.
     return value if value and " " not in value else orjson.dumps(value).decode()
-
-
-def _cut(text: str, length: int) -> str:
-    return text if len(text) <= length else f"{text[:length]}…"

@@ -176,7 +176,7 @@ async def test_replay_passes_over_the_prometheus_setting_for_other_tools(setting
 
 def test_replay_fails_where_there_is_no_database(tmp_path):
     result = run("plangate", "policy", "replay", "--state", tmp_path / "typo")
-    assert (result.returncode, "There is no database" in result.stdout) == (1, True)
+    assert (result.returncode, "There is no store in" in result.stdout) == (1, True)
     assert not (tmp_path / "typo").exists()
 
 

@@ -74,7 +74,8 @@ async def test_a_broken_edit_keeps_the_last_good_policy(folder, settings):
         reloads.append(reload)
         raise RuntimeError("The store is down.")
 
-    async with Policy.start(settings, note) as policy:
+    async with Policy.start(settings) as policy:
+        await policy.report_to(note)
         good = policy.revision
         add_rule(folder, "mine", 'denny contains "No" if input.tool')
         await until(lambda: policy.problem)

@@ -21,7 +21,7 @@ from gateway.model.errors import Code, Failure, SetupError
 from gateway.model.objects import Obj
 from gateway.model.principal import Principal
 from gateway.model.text import visible
-from gateway.settings import Settings
+from gateway.settings import LOOPBACK, Settings
 from gateway.store.audit import AuditFilter
 from gateway.store.users import EXTERNAL_PREFIX
 
@@ -126,7 +126,7 @@ def _checked_issuer(settings: Settings) -> str:
     if not (settings.oidc_issuer and settings.oidc_client_id):
         raise SetupError("Single sign-on needs both --oidc-issuer and --oidc-client-id.")
     url = urlsplit(settings.oidc_issuer)
-    if url.scheme != "https" and url.hostname not in ("localhost", "127.0.0.1", "::1"):
+    if url.scheme != "https" and url.hostname not in LOOPBACK:
         raise SetupError("--oidc-issuer must be an https URL: whoever can alter its answers can sign in as anyone.")
     if settings.oidc_impersonation_prefix and not _PREFIX.fullmatch(settings.oidc_impersonation_prefix):
         raise SetupError(

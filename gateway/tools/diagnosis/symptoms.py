@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Self
 
 from gateway.model.objects import Obj, controller_of, dig
-from gateway.model.workloads import condition, containers
+from gateway.model.workloads import condition, containers, finished
 
 CRASHES = ("OOMKilled", "CrashLoopBackOff", "Crashed")
 
@@ -39,7 +39,7 @@ class Patient:
             pod["metadata"]["uid"],
             _owner(pod),
             condition(pod, "Ready").get("status") == "True",
-            dig(pod, "status", "phase") in ("Succeeded", "Failed"),
+            finished(pod),
             symptoms,
             list(filter(None, claims)),
             [port.get("name") for container in containers(spec) for port in container.get("ports") or ()],

@@ -6,8 +6,9 @@ from gateway.model.change import Change
 from gateway.model.objects import Obj, controller_of, dig, uid_of
 from gateway.model.patches import put
 from gateway.model.resources import NODES, PODS
+from gateway.model.workloads import finished
 from gateway.tools.arguments import Name, Whole
-from gateway.tools.evictions import Force, GracePeriod, eviction, finished
+from gateway.tools.evictions import Force, GracePeriod, eviction
 from gateway.tools.preview import Preview
 from gateway.tools.registry import repeating, write_tool
 

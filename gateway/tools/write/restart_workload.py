@@ -1,5 +1,6 @@
 from gateway.model.audit import now
 from gateway.model.change import Change
+from gateway.model.objects import RESTARTED_AT
 from gateway.model.patches import put
 from gateway.tools.arguments import Name, Namespace, WorkloadKind
 from gateway.tools.preview import Preview
@@ -14,5 +15,5 @@ async def restart_workload(cluster: Preview, namespace: Namespace, kind: Workloa
     refuse_paused(target, workload, "restart")
     # Finer than kubectl's seconds, or a second restart within one second would change nothing.
     stamp = now().isoformat(timespec="milliseconds").replace("+00:00", "Z")
-    restart = put("spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt", value=stamp)
+    restart = put("spec", "template", "metadata", "annotations", RESTARTED_AT, value=stamp)
     return [Change.put(target, restart, cluster.cause("restart"), warnings=held_back(workload))]

@@ -7,6 +7,7 @@ from gateway.model.errors import Code, Failure
 from gateway.model.objects import Obj, dig, uid_of
 from gateway.model.patches import put
 from gateway.model.target import Target
+from gateway.model.workloads import containers
 from gateway.tools.arguments import Count, Name, Namespace, WorkloadKind
 from gateway.tools.preview import Preview
 from gateway.tools.registry import write_tool
@@ -56,8 +57,7 @@ async def rollback_workload(
 
 
 def _images(template: Obj) -> list[str]:
-    lists = (dig(template, "spec", field) or () for field in ("initContainers", "containers"))
-    return [container.get("image") for containers in lists for container in containers]
+    return [container.get("image", "") for container in containers(template.get("spec") or {})]
 
 
 def _visible(cluster: Preview, target: Target, workload: Obj | None) -> object:
