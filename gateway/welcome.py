@@ -9,6 +9,8 @@ from gateway.model.client_config import snippet
 from gateway.settings import Settings
 
 _USER, _AGENT = "admin", "first-agent"
+FIRST_GROUPS = ("approvers", "admins")
+"""Those that the shipped policy names."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Account:
 async def first_account(services: Services, password: str | None = None) -> Account | None:
     """None if there is a user already."""
     accounts = services.store.accounts
-    if await accounts.users.add_first(_USER) is None:
+    if await accounts.users.add_first(_USER, FIRST_GROUPS) is None:
         return None
     if password:  # Setting one ends sign-in links, so it comes before ours.
         await accounts.users.set_password(_USER, password)

@@ -98,9 +98,9 @@ class Keys:
 
         await self._database.write(work)
 
-    def revoke_all(self, connection: Connection, person: Principal, by: str) -> None:
+    def revoke_all(self, connection: Connection, person: Principal) -> None:
         for agent in _agents_of(connection, person):
-            self._end(connection, agent, by)
+            self._end(connection, agent, "")
 
     def follow(self, connection: Connection, before: Principal, after: Principal) -> None:
         """A person's keys lose the groups that the person has lost, and keep to the identity that they inherited."""
@@ -127,7 +127,7 @@ def user_row(connection: Connection, name: str) -> Row[Any]:
     return row
 
 
-def account_entry(event: Event, about: Principal, by: str, *reasons: str) -> Entry:
+def account_entry(event: Event, about: Principal, by: str = "", *reasons: str) -> Entry:
     agent, resource = (about.name, "key") if about.kind == "agent" else ("", "user")
     return Entry(
         event=event, agent=agent, owner=about.owner, person=by, resource=resource, name=about.name, reasons=reasons

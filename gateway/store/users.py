@@ -27,7 +27,6 @@ from gateway.store.keys import Keys, account_entry, rights, user_row
 from gateway.store.revocation import Revocation
 from gateway.store.schema import links, micros, moment, sessions, users
 
-FIRST_GROUPS = ("approvers", "admins")
 EXTERNAL_PREFIX = "oidc:"
 """A local name can't hold a colon, so no issuer can name a local user."""
 _EXTERNAL = select(users.c.principal).where(users.c.subject == bindparam("subject"))
@@ -42,14 +41,10 @@ class User:
 
 
 class Users:
-    """`by` is the person who acts, for the audit trail; "" on the command line."""
-
     def __init__(self, database: Database, audit: Audit, revocation: Revocation, keys: Keys) -> None:
         self._database, self._audit, self._revocation, self._keys = database, audit, revocation, keys
 
-    async def add(
-        self, name: str, *, groups: Sequence[str] = (), password: str | None = None, by: str = ""
-    ) -> Principal:
+    async def add(self, name: str, *, groups: Sequence[str] = (), password: str | None = None) -> Principal:
         person = _new_person(checked_name(name, "user"), checked_words(groups, "group"))
         hashed = None if password is None else await hash_password(password)
 
@@ -57,20 +52,20 @@ class Users:
             self._database.take_turn(connection)
             if _is_taken(connection, name):
                 raise invalid(f"There is a user named {name!r} already. `plangate user password` sets their password.")
-            self._insert(connection, person, by, password_hash=hashed)
+            self._insert(connection, person, password_hash=hashed)
 
         await self._database.write(work)
         return person
 
-    async def add_first(self, name: str) -> Principal | None:
-        """An approver and admin with no password yet. None if there is any user already."""
-        person = _new_person(checked_name(name, "user"), FIRST_GROUPS)
+    async def add_first(self, name: str, groups: tuple[str, ...]) -> Principal | None:
+        """A person with no password yet. None if there is any user already."""
+        person = _new_person(checked_name(name, "user"), groups)
 
         def work(connection: Connection) -> Principal | None:
             self._database.take_turn(connection)
             if connection.scalar(select(users.c.id).limit(1)):
                 return None
-            self._insert(connection, person, "")
+            self._insert(connection, person)
             return person
 
         return await self._database.write(work)
@@ -100,7 +95,7 @@ class Users:
                 return person
             shown = EXTERNAL_PREFIX + "".join(filter(str.isprintable, (name or subject)[:64])).strip()
             person = _new_person(f"{shown}#{key[:12]}" if _is_taken(connection, shown) else shown, own_groups, identity)
-            self._insert(connection, person, "", subject=key)
+            self._insert(connection, person, subject=key)
             return person
 
         return await self._database.write(work)
@@ -112,7 +107,7 @@ class Users:
             for row in await self._database.read(lambda connection: connection.execute(query).all())
         ]
 
-    async def set_password(self, name: str, password: str, *, by: str = "") -> None:
+    async def set_password(self, name: str, password: str) -> None:
         """It ends their sessions and sign-in links."""
         hashed = await hash_password(password)
 
@@ -121,11 +116,11 @@ class Users:
             row = local_user_row(connection, name)
             connection.execute(users.update().where(users.c.id == row.id).values(password_hash=hashed))
             _sign_out_everywhere(connection, row.id)
-            self._audit.record(connection, account_entry(Event.PASSWORD_CHANGED, read_principal(row.principal), by))
+            self._audit.record(connection, account_entry(Event.PASSWORD_CHANGED, read_principal(row.principal)))
 
         await self._database.write(work)
 
-    async def remove(self, name: str, *, by: str = "") -> None:
+    async def remove(self, name: str) -> None:
         """It ends their keys, sessions, open plans and unspent approvals."""
 
         def work(connection: Connection) -> None:
@@ -133,16 +128,16 @@ class Users:
             person = read_principal(user_row(connection, name).principal)
             connection.execute(users.delete().where(users.c.id == person.id))
             _sign_out_everywhere(connection, person.id)
-            self._audit.record(connection, account_entry(Event.USER_REMOVED, person, by))
-            self._keys.revoke_all(connection, person, by)
-            self._revocation.end(connection, person, by)
+            self._audit.record(connection, account_entry(Event.USER_REMOVED, person))
+            self._keys.revoke_all(connection, person)
+            self._revocation.end(connection, person, "")
 
         await self._database.write(work)
 
-    def _insert(self, connection: Connection, person: Principal, by: str, **more: str | None) -> None:
+    def _insert(self, connection: Connection, person: Principal, **more: str | None) -> None:
         row = {"id": person.id, "folded_name": folded(person.name), "principal": principal_json(person)}
         connection.execute(users.insert(), {**row, **more, "created_at": micros(now())})
-        self._audit.record(connection, account_entry(Event.USER_ADDED, person, by, *rights(person)))
+        self._audit.record(connection, account_entry(Event.USER_ADDED, person, "", *rights(person)))
 
 
 def local_user_row(connection: Connection, name: str) -> Row[Any]:

@@ -11,6 +11,7 @@ from gateway.model.plan import Approval
 from gateway.model.principal import Identity
 from gateway.store import schema
 from gateway.store.sessions import IDLE, LIFETIME, MAX_FAILURES, WINDOW, Throttled
+from gateway.welcome import FIRST_GROUPS
 from tests.store.samples import PASSWORD, entries, plan, sql, step
 
 pytestmark = pytest.mark.usefixtures("cheap_hashes")
@@ -88,7 +89,9 @@ async def test_bad_names_and_passwords_are_refused_with_the_cause(store, sre):
 
 
 async def test_of_replicas_that_start_together_one_makes_the_first_user(store, replica):
-    made = await asyncio.gather(store.accounts.users.add_first("one"), replica.accounts.users.add_first("two"))
+    made = await asyncio.gather(
+        store.accounts.users.add_first("one", FIRST_GROUPS), replica.accounts.users.add_first("two", FIRST_GROUPS)
+    )
 
     assert [person.groups for person in made if person] == [("approvers", "admins")]
     assert (await store.accounts.users.add("second")).groups == ()
