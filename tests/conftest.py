@@ -6,6 +6,10 @@ from hypothesis import HealthCheck, settings
 
 from gateway.sandbox import Sandbox
 from tests.harness.cluster import Cluster
+from tests.harness.gateway import gateway_here, gateway_process
+from tests.harness.postgres import Postgres
+from tests.harness.proxy import FaultProxy
+from tests.harness.users import connected
 
 settings.register_profile(
     "plangate", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
@@ -33,11 +37,21 @@ async def namespace(cluster):
     await cluster.delete("Namespace", name)
 
 
+@pytest.fixture
+async def proxy(sandbox, tmp_path):
+    async with FaultProxy.start(sandbox, tmp_path) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+async def postgres():
+    async with Postgres.start() as started:
+        yield started
+
+
 @pytest.fixture(scope="session")
 async def gateway(sandbox, tmp_path_factory):
     """With the shipped policy, shared by all tests."""
-    from tests.harness.gateway import gateway_here
-
     async with gateway_here(tmp_path_factory.mktemp("gateway"), sandbox.kubeconfig) as started:
         yield started
 
@@ -45,8 +59,6 @@ async def gateway(sandbox, tmp_path_factory):
 @pytest.fixture
 async def start_gateway(sandbox, tmp_path):
     """Starts a gateway for one test. It takes what `gateway_here` takes, and `process=True` for `plangate serve`."""
-    from tests.harness.gateway import gateway_here, gateway_process
-
     async with AsyncExitStack() as stack:
 
         async def start(*, process=False, kubeconfig=sandbox.kubeconfig, **options):
@@ -58,8 +70,6 @@ async def start_gateway(sandbox, tmp_path):
 
 @pytest.fixture
 async def agent(gateway):
-    from tests.harness.users import connected
-
     async with connected(gateway.url, *await gateway.key()) as client:
         yield client
 

@@ -15,6 +15,7 @@ from gateway.children import free_port, spawn
 from gateway.flow.plans.tools import PLAN_TOOLS
 from gateway.tools.registry import cluster_tools
 from tests.harness.npm import node_environment, node_modules
+from tests.harness.servers import http_server
 
 SUITE = "@modelcontextprotocol/conformance", "0.1.16"
 APPLICABLE = {"server-initialize", "ping", "tools-list", "prompts-list", "dns-rebinding-protection"}
@@ -31,13 +32,8 @@ async def adding_key(port, url, key):
             async with session.request(request.method, request.path, headers=request.headers, data=body) as answer:
                 return web.Response(status=answer.status, headers=answer.headers, body=await answer.read())
 
-        runner = web.ServerRunner(web.Server(forward))
-        await runner.setup()
-        try:
-            await web.TCPSite(runner, "127.0.0.1", port).start()
+        async with http_server(forward, port=port):
             yield
-        finally:
-            await runner.cleanup()
 
 
 async def test_the_scenarios_that_apply_pass_and_the_docs_name_the_rest(start_gateway, tmp_path):

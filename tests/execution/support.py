@@ -2,13 +2,15 @@ import asyncio
 import base64
 import json
 import secrets
-import ssl
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from aiohttp import web
 
+from gateway.children import free_port
 from tests.harness.cluster import configmap, eventually
+from tests.harness.custom import crd, instance
+from tests.harness.servers import http_server, server_tls
 from tests.harness.steps import patch
 
 CONTAINERS = "/spec/template/spec/containers"
@@ -106,21 +108,8 @@ def namespace_object():
 
 def definition_and_instance(namespace):
     group = f"g{secrets.token_hex(4)}.example.com"
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     kind = f"Widget{secrets.token_hex(3)}"
-    definition = {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"widgets.{group}"},
-        "spec": {
-            "group": group,
-            "scope": "Namespaced",
-            "names": {"plural": "widgets", "kind": kind},
-            "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
-        },
-    }
-    metadata = {"name": "first", "namespace": namespace}
-    return definition, {"apiVersion": f"{group}/v1", "kind": kind, "metadata": metadata, "spec": {"size": 1}}
+    return crd(group, kind, plural="widgets"), instance(group, kind, "first", namespace, size=1)
 
 
 @asynccontextmanager
@@ -136,19 +125,14 @@ async def annotating_webhook(cluster, namespace, annotation):
         response["patch"] = base64.b64encode(operations.encode()).decode()
         return web.json_response(review | {"response": response})
 
-    ca_file = cluster.sandbox.ca_file
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(ca_file.with_name("system.crt"), ca_file.with_name("system.key"))
-    runner = web.ServerRunner(web.Server(mutate), shutdown_timeout=0.1)
-    await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()
+    port = free_port()
     hook = {
         "name": "stamp.example.com",
         "admissionReviewVersions": ["v1"],
         "sideEffects": "None",
         "clientConfig": {
-            "url": f"https://127.0.0.1:{runner.addresses[0][1]}/",
-            "caBundle": base64.b64encode(ca_file.read_bytes()).decode(),
+            "url": f"https://127.0.0.1:{port}/",
+            "caBundle": base64.b64encode(cluster.sandbox.ca_file.read_bytes()).decode(),
         },
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
         "rules": [
@@ -165,13 +149,11 @@ async def annotating_webhook(cluster, namespace, annotation):
     async def in_force():
         return "annotations" in (await cluster.apply(configmap("probe", namespace)))["metadata"]
 
-    try:
-        metadata = {"name": namespace}
-        await cluster.apply(
-            {"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": metadata, "webhooks": [hook]}
-        )
-        await eventually(in_force)
-        yield
-    finally:
-        await cluster.delete(kind, namespace)
-        await runner.cleanup()
+    configuration = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": namespace}}
+    async with http_server(mutate, port=port, tls=server_tls(cluster.sandbox)):
+        try:
+            await cluster.apply(configuration | {"webhooks": [hook]})
+            await eventually(in_force)
+            yield
+        finally:
+            await cluster.delete(kind, namespace)

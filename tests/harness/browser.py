@@ -1,18 +1,12 @@
 """Chromium, and axe-core to judge what it shows."""
 
 import functools
-import os
 import shutil
-import subprocess
-import tarfile
-import tempfile
 from contextlib import asynccontextmanager
-from pathlib import Path
 
-from platformdirs import user_cache_path
 from playwright.async_api import async_playwright, expect
 
-from gateway.programs import program
+from tests.harness.npm import node_modules
 
 AXE = "4.10.3"
 DESKTOP = {"viewport": {"width": 1280, "height": 800}}
@@ -34,18 +28,7 @@ async def chromium():
 
 @functools.cache
 def axe_source():
-    path = user_cache_path("plangate") / f"axe-core-{AXE}.js"
-    if not path.exists():
-        npm = program("npm")
-        environment = os.environ | {"PATH": f"{npm.parent}{os.pathsep}{os.environ['PATH']}"}
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            subprocess.run(
-                [npm, "pack", "--loglevel=error", f"axe-core@{AXE}"], cwd=folder, env=environment, check=True
-            )
-            with tarfile.open(Path(folder, f"axe-core-{AXE}.tgz")) as archive:
-                Path(folder, "axe.js").write_bytes(archive.extractfile("package/axe.min.js").read())
-            Path(folder, "axe.js").replace(path)
-    return path.read_text()
+    return (node_modules("axe-core", AXE) / "axe-core" / "axe.min.js").read_text()
 
 
 async def barriers(page):

@@ -10,13 +10,16 @@ async with FaultProxy.start(sandbox, tmp_path) as proxy:  # give the gateway `pr
 import asyncio
 import json
 import ssl
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 
 import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict
 from yarl import URL
+
+from tests.harness.kubeconfigs import kubeconfig, save
+from tests.harness.servers import http_server, server_tls
 
 _HOP_BY_HOP = {"host", "connection", "content-length", "transfer-encoding", "keep-alive"}
 
@@ -101,31 +104,18 @@ class FaultProxy:
     @classmethod
     @asynccontextmanager
     async def start(cls, sandbox, folder, *, context="sandbox", prefix=""):
-        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        tls.load_cert_chain(sandbox.ca_file.with_name("system.crt"), sandbox.ca_file.with_name("system.key"))
         connector = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=sandbox.ca_file), limit=0)
-        async with aiohttp.ClientSession(connector=connector, auto_decompress=False, max_headers=8192) as session:
+        session = aiohttp.ClientSession(connector=connector, auto_decompress=False, max_headers=8192)
+        async with session, AsyncExitStack() as stack:
             proxy = cls(sandbox, session, prefix)
-            runner = web.ServerRunner(web.Server(proxy._handle), shutdown_timeout=0.1)
-            await runner.setup()
-            await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()
-            port = runner.addresses[0][1]
+            port = await stack.enter_async_context(http_server(proxy._handle, tls=server_tls(sandbox)))
             proxy.url = f"https://127.0.0.1:{port}{prefix}"
-            proxy.kubeconfig = folder / f"proxy-{port}.kubeconfig"
-            server = {"server": proxy.url, "certificate-authority": str(sandbox.ca_file)}
-            config = {
-                "current-context": context,
-                "clusters": [{"name": context, "cluster": server}],
-                "users": [{"name": "admin", "user": {"token": sandbox.token}}],
-                "contexts": [{"name": context, "context": {"cluster": context, "user": "admin"}}],
-            }
-            proxy.kubeconfig.write_text(json.dumps(config))
+            proxy.kubeconfig = save(folder / f"proxy-{port}.kubeconfig", kubeconfig(sandbox, context, server=proxy.url))
             try:
                 yield proxy
             finally:
                 for fault in proxy._faults:
                     fault.release(cut=True)
-                await runner.cleanup()
 
     def cut_before(self, method=None, path="", **conditions):
         """Drop the connection; the API server never sees the request."""

@@ -11,6 +11,7 @@ from gateway.model.errors import Code, Failure
 from gateway.model.principal import Identity
 from gateway.model.target import Resource
 from tests.harness.cluster import eventually
+from tests.harness.custom import crd
 from tests.harness.kubeconfigs import opened
 
 
@@ -23,26 +24,21 @@ async def known(sandbox):
 @pytest.fixture
 async def install(cluster, namespace):
     """Installs a CRD in the group <namespace>.example, and returns once the API server lists it."""
-    name = f"widgets.{namespace}.example"
+    own = f"{namespace}.example"
 
     async def installed():
-        schema = {"openAPIV3Schema": {"type": "object"}}
-        versions = [{"name": v, "served": True, "storage": v == "v1", "schema": schema} for v in ("v1beta1", "v1")]
-        names = {"plural": "widgets", "kind": "Widget", "shortNames": ["wd"]}
-        spec = {"group": f"{namespace}.example", "scope": "Namespaced", "names": names, "versions": versions}
-        kind = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
-        await cluster.apply(kind | {"metadata": {"name": name}, "spec": spec})
+        await cluster.apply(crd(own, schema={"type": "object"}, older=["v1beta1"], shortNames=["wd"]))
 
         async def listed():
             accept = {"Accept": "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"}
             groups = (await cluster.request("GET", "/apis", headers=accept))["items"]
-            return any(group["metadata"]["name"] == spec["group"] and len(group["versions"]) == 2 for group in groups)
+            return any(group["metadata"]["name"] == own and len(group["versions"]) == 2 for group in groups)
 
         await eventually(listed)
-        return Resource(spec["group"], "v1", "widgets", "Widget", True)
+        return Resource(own, "v1", "widgets", "Widget", True)
 
     yield installed
-    await cluster.delete("CustomResourceDefinition", name)
+    await cluster.delete("CustomResourceDefinition", f"widgets.{own}")
 
 
 def without_aggregation(proxy):

@@ -4,19 +4,13 @@ import asyncio
 import email
 import email.policy
 import json
-import ssl
 from collections import defaultdict
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 
 from aiohttp import web
 
 from tests.harness.cluster import eventually
-
-
-def server_tls(sandbox):
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(sandbox.ca_file.with_name("system.crt"), sandbox.ca_file.with_name("system.key"))
-    return context
+from tests.harness.servers import http_server, server_tls
 
 
 class Receiver:
@@ -29,18 +23,13 @@ class Receiver:
     @asynccontextmanager
     async def start(cls, sandbox):
         receiver = cls()
-        runner = web.ServerRunner(web.Server(receiver._take), shutdown_timeout=0.01)
-        await runner.setup()
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
-        await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=server_tls(sandbox)).start()
-        receiver.port, receiver.tls_port = (address[1] for address in runner.addresses)
-        mail = await asyncio.start_server(receiver._take_mail, "127.0.0.1", 0)
-        receiver.mail_port = mail.sockets[0].getsockname()[1]
-        try:
-            yield receiver
-        finally:
-            mail.close()
-            await runner.cleanup()
+        async with (
+            http_server(receiver._take) as receiver.port,
+            http_server(receiver._take, tls=server_tls(sandbox)) as receiver.tls_port,
+        ):
+            with closing(await asyncio.start_server(receiver._take_mail, "127.0.0.1", 0)) as mail:
+                receiver.mail_port = mail.sockets[0].getsockname()[1]
+                yield receiver
 
     def url(self, path="hook"):
         return f"json://127.0.0.1:{self.port}/{path}"

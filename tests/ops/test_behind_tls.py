@@ -10,9 +10,9 @@ import pytest
 
 from gateway.model.audit import Event
 from tests.harness.cluster import configmap
+from tests.harness.servers import server_tls
 from tests.harness.steps import apply
 from tests.harness.users import PASSWORD, Person
-from tests.ops.receiver import server_tls
 
 PUBLIC_URL = "https://plangate.example"
 

@@ -12,6 +12,7 @@ from gateway.flow.plans.tools import PLAN_TOOLS
 from gateway.tools.registry import cluster_tools
 from tests.harness.cluster import eventually
 from tests.harness.processes import halt
+from tests.harness.servers import http_server
 from tests.harness.steps import scale
 from tests.harness.users import ToolError
 
@@ -84,11 +85,6 @@ async def test_nonsense_from_opa_refuses_every_call(start_gateway, status, body)
     async def nonsense(_):
         return web.Response(status=status, text=body, content_type="application/json")
 
-    runner, port = web.ServerRunner(web.Server(nonsense)), free_port()
-    await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", port).start()
-    try:
+    async with http_server(nonsense) as port:
         gateway = await start_gateway(opa_url=f"http://127.0.0.1:{port}", opa_token="token")
         assert await codes(await gateway.agent()) == {"POLICY_UNAVAILABLE"}
-    finally:
-        await runner.cleanup()

@@ -18,7 +18,7 @@ from gateway.policy.bench.scaffold import init
 from gateway.programs import program
 
 ROOT = Path(__file__).parents[2]
-AGENT = Principal("agent", "key-1", "helper", "sre")
+AGENT = Principal("agent", "key-1", "laptop", "sre")
 REVIEWER = Principal("person", "user-1", "reviewer", "reviewer", ("approvers",))
 
 
@@ -81,12 +81,6 @@ async def write(policy):
 async def judge(policy, *rehearsals, tool="apply_k8s", approved=None):
     masks = (await read(policy)).masks
     return await policy.changes(AGENT, tool, rehearsals, masks, siblings={}, approved=approved)
-
-
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.02)
 
 
 async def answering_again(policy):

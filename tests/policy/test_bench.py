@@ -204,7 +204,7 @@ async def test_the_tutorial_runs_as_written(policy, tmp_path):
     state = tmp_path / "state"
     async with Store.open(Settings(state=state)) as store:
         shrink = await judge(policy, rehearsal(deployment(), deployment(replicas=1)), tool="scale_workload")
-        await store.audit.add(entry(shrink, agent="helper", tool="scale_workload"), entry(await read(policy)))
+        await store.audit.add(entry(shrink, agent="laptop", tool="scale_workload"), entry(await read(policy)))
 
     blocks = re.findall(r"^```(\w+)(.*)\n((?s:.*?))^```", (ROOT / "docs/policy-tutorial.md").read_text(), re.MULTILINE)
     commands = 0

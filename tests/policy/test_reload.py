@@ -12,6 +12,7 @@ from gateway.policy import watch
 from gateway.policy.engine import Policy, Reload
 from gateway.policy.source import Source
 from gateway.settings import Settings
+from tests.harness.cluster import eventually
 from tests.policy.support import (
     ROOT,
     add_rule,
@@ -22,7 +23,6 @@ from tests.policy.support import (
     environment,
     judge,
     rehearsal,
-    until,
     write,
 )
 
@@ -34,7 +34,7 @@ def quick_polling(monkeypatch):
 
 async def loaded(policy, folder):
     revision = Source.read(folder).revision
-    await until(lambda: (policy.revision, policy.problem) == (revision, ""))
+    await eventually(lambda: (policy.revision, policy.problem) == (revision, ""))
 
 
 async def test_hundreds_of_saves_under_load_give_no_wrong_decision(folder, settings):
@@ -78,7 +78,7 @@ async def test_a_broken_edit_keeps_the_last_good_policy(folder, settings):
         await policy.report_to(note)
         good = policy.revision
         add_rule(folder, "mine", 'denny contains "No" if input.tool')
-        await until(lambda: policy.problem)
+        await eventually(lambda: policy.problem)
         assert policy.problem.startswith("rules/mine/mine.rego:3: ")
         assert (await policy.ready(), reloads) == (good, [Reload(good, policy.problem)])
         assert (await judge(policy, rehearsal(None, deployment()))).allow
@@ -93,7 +93,7 @@ async def test_a_folder_that_goes_away_and_comes_back_changes_nothing(folder, se
     async with Policy.start(settings) as policy:
         good = policy.revision
         moved = folder.rename(folder.with_name("away"))
-        await until(lambda: "No such file" in policy.problem)
+        await eventually(lambda: "No such file" in policy.problem)
         moved.rename(folder)
         await loaded(policy, folder)
         assert await policy.ready() == good
@@ -131,14 +131,14 @@ async def test_a_sidecar_run_as_the_docs_say_follows_the_folder(folder, tmp_path
         async with Policy.start(sidecar) as policy:
             with pytest.raises(Failure, match="can't be reached"):
                 await write(policy)
-            await until((output / "bundle.tar.gz").exists)
+            await eventually((output / "bundle.tar.gz").exists)
             processes.append(await children.spawn(*opa, env=env))
             await answering_again(policy)
 
             add_settings(folder, "levels: {scale_workload: HIGH}")
             await loaded(policy, folder)
             add_settings(folder, "max_replica: 3")
-            await until(lambda: "Did you mean `max_replicas`" in policy.problem)
+            await eventually(lambda: "Did you mean `max_replicas`" in policy.problem)
             assert (await write(policy)).level is Level.HIGH
         async with Policy.start(Settings(state=tmp_path, opa_url=sidecar.opa_url, opa_token="wrong")) as policy:
             with pytest.raises(Failure, match="refused the gateway's token"):

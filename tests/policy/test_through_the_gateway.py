@@ -8,11 +8,11 @@ import pytest
 
 from gateway.model.audit import Event
 from gateway.tools.registry import cluster_tools
-from tests.harness.cluster import configmap, deployment, pod, secret, service
+from tests.harness.cluster import configmap, deployment, eventually, pod, secret, service
 from tests.harness.prometheus import Prometheus
 from tests.harness.steps import apply, patch, scale, step
 from tests.harness.users import ToolError
-from tests.policy.support import add_rule, add_settings, copy_policy, run, until
+from tests.policy.support import add_rule, add_settings, copy_policy, run
 
 
 def grant(group, namespace, *allow):
@@ -157,7 +157,7 @@ async def test_a_plan_approved_under_an_older_policy_is_judged_again(cluster, na
 
     old = policy.revision
     add_settings(gateway.settings.policies, "max_replicas: 3")
-    await until(lambda: policy.revision != old)
+    await eventually(lambda: policy.revision != old)
     result = await agent.apply(plan)
 
     assert (result["status"], result["steps"][0]["error"]["errorCode"]) == ("FAILED", "POLICY_DENIED")
@@ -166,7 +166,7 @@ async def test_a_plan_approved_under_an_older_policy_is_judged_again(cluster, na
         assert "Stay within the ceiling" in (await agent.refused_steps(way)).message
 
     add_rule(gateway.settings.policies, "mine", 'denny contains "No" if input.tool')
-    await until(lambda: policy.problem)
+    await eventually(lambda: policy.problem)
     assert "rules/mine/mine.rego:3" in await approver.page(plan)
     assert "plangate_policy_broken 1" in (await approver.http.get("/metrics")).text
 

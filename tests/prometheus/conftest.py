@@ -2,7 +2,6 @@ import json
 from contextlib import AsyncExitStack
 
 import pytest
-from aiohttp import web
 
 from gateway.kube.reader import Reader
 from gateway.model.decision import Area, Scope
@@ -11,6 +10,7 @@ from gateway.tools.registry import cluster_tools
 from gateway.tools.results import MAX_BYTES, render
 from tests.harness.kubeconfigs import opened
 from tests.harness.prometheus import Prometheus
+from tests.harness.servers import http_server
 from tests.prometheus import samples
 
 
@@ -79,10 +79,7 @@ def serve(stack):
     """Starts a server that stands in front of Prometheus, or misbehaves in its place, and gives its URL."""
 
     async def start(handler, tls=None):
-        runner = web.ServerRunner(web.Server(handler), shutdown_timeout=0.1)
-        await runner.setup()
-        stack.push_async_callback(runner.cleanup)
-        await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()
-        return f"{'https' if tls else 'http'}://127.0.0.1:{runner.addresses[0][1]}"
+        port = await stack.enter_async_context(http_server(handler, tls=tls))
+        return f"{'https' if tls else 'http'}://127.0.0.1:{port}"
 
     return start

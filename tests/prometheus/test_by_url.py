@@ -1,5 +1,4 @@
 import asyncio
-import ssl
 
 import aiohttp
 import pytest
@@ -8,6 +7,7 @@ from aiohttp import web
 from gateway.children import free_port
 from gateway.kube.prometheus import MAX_BYTES
 from gateway.model.errors import Code
+from tests.harness.servers import server_tls
 
 BASIC = {"Authorization": "Basic c3JlOmh1bnRlcjI="}
 
@@ -63,9 +63,7 @@ async def test_a_token_file_is_read_anew_for_each_call(connect, guarded, tmp_pat
 
 
 async def test_a_private_authority_must_be_named(connect, guarded, sandbox):
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(sandbox.ca_file.with_name("system.crt"), sandbox.ca_file.with_name("system.key"))
-    url = await guarded({}, tls)
+    url = await guarded({}, server_tls(sandbox))
 
     assert (await (await connect(url=url, ca_file=sandbox.ca_file)).call("buildinfo"))["healthy"]
     for settings in ({}, {"ca_file": sandbox.kubeconfig}):

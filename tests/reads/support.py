@@ -3,6 +3,7 @@ import secrets
 
 from gateway.model.principal import Identity
 from tests.harness.cluster import eventually
+from tests.harness.custom import ANYTHING, crd
 
 IGNORED = {"sandbox.plangate.dev/ignore": "true"}
 
@@ -57,29 +58,9 @@ async def identity_with(cluster, rules_by_namespace):
 
 
 async def install_crd(cluster, kind, columns, *, scope="Namespaced", selectable=(), group=None):
-    """Returns its API group. `columns` maps a printer column's name to its JSONPath."""
-    group, plural = group or f"reads-{secrets.token_hex(4)}.example", f"{kind.lower()}s"
-    spec = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-    spec["properties"] = {name: {"type": "string"} for name in selectable}
-    version = {
-        "name": "v1",
-        "served": True,
-        "storage": True,
-        "schema": {"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}},
-        "additionalPrinterColumns": [{"name": name, "type": "string", "jsonPath": at} for name, at in columns.items()],
-        "selectableFields": [{"jsonPath": f".spec.{name}"} for name in selectable],
-    }
-    await cluster.apply(
-        {
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "CustomResourceDefinition",
-            "metadata": {"name": f"{plural}.{group}"},
-            "spec": {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": [version]},
-        }
-    )
+    """Returns its API group."""
+    group = group or f"reads-{secrets.token_hex(4)}.example"
+    spec = ANYTHING | {"properties": {name: {"type": "string"} for name in selectable}}
+    schema, paths = {"type": "object", "properties": {"spec": spec}}, [f".spec.{name}" for name in selectable]
+    await cluster.apply(crd(group, kind, schema, scope=scope, columns=columns, selectable=paths))
     return group
-
-
-def instance(group, kind, name, namespace, **spec):
-    metadata = {"name": name} | ({"namespace": namespace} if namespace else {})
-    return {"apiVersion": f"{group}/v1", "kind": kind, "metadata": metadata, "spec": spec}

@@ -7,9 +7,10 @@ import pytest
 import yaml
 
 from tests.harness.cluster import IMAGE, configmap, deployment, eventually, pod, secret, service
+from tests.harness.custom import instance
 from tests.harness.gateway import gateway_here, policy_with
 from tests.harness.users import ToolError
-from tests.reads.support import all_of, column, event, identity_with, install_crd, instance, pages, records
+from tests.reads.support import all_of, column, event, identity_with, install_crd, pages, records
 
 MARK = secrets.token_hex(3)
 A, B, THEIRS = (f"{name}-{MARK}" for name in ("ours-a", "ours-b", "ours-ab-hidden"))

@@ -5,7 +5,8 @@ import yaml
 
 from gateway.model.objects import LAST_APPLIED
 from tests.harness.cluster import IMAGE, configmap, daemonset, deployment, eventually, pod, service, statefulset
-from tests.reads.support import column, install_crd, instance, records
+from tests.harness.custom import instance
+from tests.reads.support import column, install_crd, records
 
 
 @pytest.fixture(scope="module", autouse=True)

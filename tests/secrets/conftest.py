@@ -8,32 +8,12 @@ from aiohttp.test_utils import RawTestServer
 
 from gateway.children import free_port
 from tests.harness.cluster import ClusterError, eventually, secret
+from tests.harness.custom import crd
 from tests.harness.gateway import gateway_process
 from tests.harness.kubeconfigs import kubeconfig, save
 from tests.secrets.canaries import GROUP, canary, holders
 
-_WIDGETS = {
-    "apiVersion": "apiextensions.k8s.io/v1",
-    "kind": "CustomResourceDefinition",
-    "metadata": {"name": f"widgets.{GROUP}"},
-    "spec": {
-        "group": GROUP,
-        "scope": "Namespaced",
-        "names": {"plural": "widgets", "kind": "Widget"},
-        "versions": [
-            {
-                "name": "v1",
-                "served": True,
-                "storage": True,
-                "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
-                "additionalPrinterColumns": [
-                    {"name": name, "type": "string", "jsonPath": path}
-                    for name, path in {"First": ".spec.env[0].value", "All": ".spec"}.items()
-                ],
-            }
-        ],
-    },
-}
+_WIDGETS = crd(GROUP, columns={"First": ".spec.env[0].value", "All": ".spec"})
 
 
 def _talkative_admission(action):

@@ -3,13 +3,6 @@ from argon2 import PasswordHasher, profiles
 
 from gateway.settings import Settings
 from gateway.store.store import Store
-from tests.harness.postgres import Postgres
-
-
-@pytest.fixture(scope="session")
-async def postgres():
-    async with Postgres.start() as started:
-        yield started
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

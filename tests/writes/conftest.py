@@ -1,7 +1,6 @@
 import pytest
 
 from tests.harness.cluster import node
-from tests.harness.proxy import FaultProxy
 from tests.writes.support import unique
 
 
@@ -57,9 +56,3 @@ async def machine(cluster, leftovers):
     name = leftovers("Node", unique("node"))
     await cluster.apply(node(name))
     return name
-
-
-@pytest.fixture
-async def proxy(sandbox, tmp_path):
-    async with FaultProxy.start(sandbox, tmp_path) as started:
-        yield started

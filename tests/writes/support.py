@@ -3,6 +3,7 @@
 import secrets
 
 from tests.harness.cluster import daemonset, deployment, eventually, statefulset
+from tests.harness.custom import crd, instance
 from tests.harness.steps import step
 
 WORKLOADS = {"Deployment": deployment, "StatefulSet": statefulset, "DaemonSet": daemonset}
@@ -30,17 +31,11 @@ def definition(group):
     """A CRD for Widgets, whose `size` defaults to 1."""
     fields = {"size": {"type": "integer", "default": 1}, "colour": {"type": "string"}}
     schema = {"type": "object", "properties": {"spec": {"type": "object", "properties": fields}}}
-    spec = {
-        "group": group,
-        "scope": "Namespaced",
-        "names": {"plural": "widgets", "kind": "Widget", "shortNames": ["wg"]},
-        "versions": [{"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}],
-    }
-    return thing("apiextensions.k8s.io/v1", "CustomResourceDefinition", f"widgets.{group}", spec=spec)
+    return crd(group, schema=schema, shortNames=["wg"])
 
 
 def widget(group, name, namespace, **spec):
-    return thing(f"{group}/v1", "Widget", name, namespace, spec=spec)
+    return instance(group, "Widget", name, namespace, **spec)
 
 
 def autoscaler(name, namespace):
