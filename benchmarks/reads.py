@@ -92,6 +92,7 @@ async def _large_inputs(rig):
     await cluster.apply([objects.instance("Gadget", "only", "small"), configmap("tiny", "small", a="1")])
     await cluster.rolled_out("Deployment", "big", "large")
     rig.sandbox.set_log("large", await first_pod(rig, "large"), b"INFO one more request was served\n" * 5000)
+    await rig.restart_peer()  # It would take a while to see the new kind.
     now = int(time.time())
     samples = [(now - 15 * back, float(back)) for back in range(200, 0, -1)]
     await rig.prometheus.backfill([({"__name__": "load", "pod": f"pod-{number}"}, samples) for number in range(400)])

@@ -34,8 +34,8 @@ class Rig:
             rig.gateway = await enter(rig.another_gateway("gateway", prometheus_url=rig.prometheus.url))
             rig.approver = await rig.gateway.person()
             rig.ours = await rig.client(rig.gateway)
-            rig.peer_url, rig.peer_process = await rig.start_peer()
-            rig.peer = Client(rig.session, rig.peer_url)
+            rig.peer_process = None
+            await rig.restart_peer()
             yield rig
 
     def another_gateway(self, name, **settings):
@@ -44,7 +44,9 @@ class Rig:
     async def client(self, gateway, revision=NEWEST):
         return Client(self.session, gateway.url, (await gateway.key())[1], revision)
 
-    async def start_peer(self):
+    async def restart_peer(self):
+        if self.peer_process:
+            await stop(self.peer_process)
         (binary,) = node_modules(*PEER).glob(f"{PEER[0]}-*/bin/*")
         url = f"http://127.0.0.1:{(port := free_port())}"
         flags = f"--port={port}", "--bind-address=127.0.0.1", f"--kubeconfig={self.sandbox.kubeconfig}", "--stateless"
@@ -60,7 +62,7 @@ class Rig:
                 return False
 
         await eventually(ready)
-        return url, process
+        self.peer_url, self.peer_process, self.peer = url, process, Client(self.session, url)
 
     async def once(self, fill):
         """Suites share what is slow to make."""

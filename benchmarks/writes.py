@@ -1,5 +1,6 @@
 """Proposing and applying. The person's part, between the two, is not timed."""
 
+import asyncio
 import itertools
 import json
 from functools import partial
@@ -82,6 +83,7 @@ async def every_tool(rig):
     for size in (1, 1, 1, 10, 10, 10):
         async for step, peer in _samples(rig, size):
             ours = await rig.carry_out(step)
+            await asyncio.sleep(0.2)  # For the controllers to finish.
             samples.setdefault((step["tool"], size), []).append((*ours, (await timed(peer)).ms) if peer else ours)
     rows = [
         [f"`{tool}`, {'small' if size == 1 else 'ten times that'}", *map(median, zip(*own, strict=True))]

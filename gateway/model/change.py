@@ -87,7 +87,7 @@ class Facts(Value):
     """Pods that will be replaced."""
     stops: int = 0
     """Pods that will go away."""
-    dependents: dict[str, int] = {}
+    dependents: dict[str, int] = Field(default_factory=dict)
     """What a delete takes with it, counted by kind: owned objects, or the contents of a Namespace or CRD."""
     examples: tuple[str, ...] = ()
     """Some of the dependents, by kind and name."""
@@ -169,7 +169,7 @@ class Rehearsal(Value):
     late: bool = False
     """It joined its step at execution: a pod that reached a node during its drain."""
     needs: tuple[Ref, ...] = ()
-    facts: Facts = Facts()
+    facts: Facts = Field(default_factory=Facts)
     warnings: tuple[str, ...] = ()
     """For the agent and the approver. They include the change's own."""
     private_warnings: tuple[str, ...] = ()

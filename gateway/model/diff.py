@@ -44,7 +44,10 @@ _OPEN_MAPS = frozenset({"labels", "annotations", "data", "binaryData"})
 
 def content(obj: Obj) -> Obj:
     """A copy without what the API server and the controllers keep changing by themselves."""
-    copy = tidy(clone({key: value for key, value in obj.items() if key != "status"}))
+    kept = {key: value for key, value in obj.items() if key != "status"}
+    if "metadata" in kept:
+        kept["metadata"] = {key: value for key, value in kept["metadata"].items() if key != "managedFields"}
+    copy = tidy(clone(kept))
     metadata = copy.get("metadata", {})
     for field in _BOOKKEEPING:
         metadata.pop(field, None)

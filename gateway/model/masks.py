@@ -141,7 +141,9 @@ class Masks(BaseModel):
             is_list = type(holder) is list
             for key, value in enumerate(holder) if is_list else holder.items():
                 if type(value) is list:
-                    pending.append(((*trail, key), value))
+                    # Half of an object can be its managedFields, which name fields and hold no values.
+                    if key != "managedFields" or trail != ("metadata",):
+                        pending.append(((*trail, key), value))
                 elif type(value) is dict:
                     name = value.get("name") if is_list else None
                     below = (*trail, name if type(name) is str else key)
