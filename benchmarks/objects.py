@@ -30,7 +30,7 @@ def mixed(namespace, count, *, version=1):
     makers = (
         lambda name: application(name, namespace, tag=f"{version}.0.0"),
         lambda name: service(name, namespace, port=8000 + version, clusterIP="None"),
-        lambda name: configmap(name, namespace, {f"key{number}": f"value {version}" for number in range(10)}),
+        lambda name: configmap(name, namespace, {f"entry-{number}": f"value {version}" for number in range(10)}),
     )
     return [makers[number % 3](f"part-{number:04}") for number in range(count)]
 

@@ -85,7 +85,7 @@ async def _large_inputs(rig):
     cluster = rig.cluster
     await cluster.apply(objects.definition("gadgets", "Gadget"))
     large = [objects.application("big", "large", 100, variables=150), service("big", "large")]
-    large += [configmap("big", "large", {f"key{number}": "x" * 400 for number in range(100)})]
+    large += [configmap("big", "large", {f"entry-{number}": "x" * 400 for number in range(100)})]
     large += [objects.event(number, "large") for number in range(2000)]
     large += [objects.instance("Gadget", f"gadget-{number}", "large") for number in range(500)]
     await objects.fill(cluster, "large", large)
