@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, field_validator
@@ -181,10 +181,18 @@ class Masks(BaseModel):
 
     def _named(self, trail: Trail, name: str, holder: Obj, key: str) -> Iterator[Spot]:
         value = holder[key]
-        if _compiled(self.names).search(name):
-            yield Spot(trail, holder, key)
-        elif isinstance(value, str) and (spans := _spans(self.patterns, value)):
+        entry = name, value if type(value) is str else ""
+        if entry not in self._verdicts:
+            self._verdicts[entry] = (
+                () if _compiled(self.names).search(name) else _spans(self.patterns, entry[1]) or None
+            )
+        if (spans := self._verdicts[entry]) is not None:
             yield Spot(trail, holder, key, spans)
+
+    @cached_property
+    def _verdicts(self) -> dict[tuple[str, str], tuple[Span, ...] | None]:
+        """By name and value, for one call, since a workload's pods have the same. None where nothing is masked."""
+        return {}
 
 
 def _spans(patterns: tuple[str, ...], value: str) -> tuple[Span, ...]:

@@ -37,13 +37,14 @@ def build_server(dispatcher: Dispatcher) -> Server[Any]:
         except Failure as failure:
             raise MCPError(types.INTERNAL_ERROR, failure.message, {"errorCode": failure.code.value}) from None
 
-    async def call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+    async def call_tool(context: Context, params: types.CallToolRequestParams) -> Any:
         try:
             text = await dispatcher.call(_caller(context), params.name, params.arguments or {})
         except Failure as failure:
             content = types.TextContent(text=error_text(failure))
             return types.CallToolResult(content=[content], is_error=True, _meta={"errorCode": failure.code.value})
-        return types.CallToolResult(content=[types.TextContent(text=text)])
+        # In its wire form, since the SDK checks that whichever way it is given.
+        return {"content": [{"type": "text", "text": text}], "isError": False, "resultType": "complete"}
 
     async def list_prompts(_: Context, __: types.PaginatedRequestParams | None) -> types.ListPromptsResult:
         return types.ListPromptsResult(prompts=PROMPTS)

@@ -1,7 +1,7 @@
 """What nodes and pods use now, from metrics.k8s.io."""
 
 from dataclasses import replace
-from fractions import Fraction
+from decimal import Decimal
 from http import HTTPStatus
 from typing import NamedTuple, Self
 
@@ -10,7 +10,7 @@ from gateway.kube.lists import Selectors
 from gateway.kube.reader import Reader
 from gateway.model.errors import Code, Failure
 from gateway.model.objects import Obj
-from gateway.model.quantity import quantity
+from gateway.model.quantity import EXACT, quantity
 from gateway.model.resources import NODES, PODS
 from gateway.model.target import Resource
 from gateway.tools.listing import gather
@@ -37,8 +37,13 @@ class Usage(NamedTuple):
 
 def totals(*parts: Obj) -> tuple[float, float]:
     """Cores and MiB, rounded only once they are summed."""
-    cpu, memory = (sum((quantity(part.get(key, "0")) for part in parts), Fraction()) for key in ("cpu", "memory"))
-    return float(cpu), float(memory / 2**20)
+    cpu = memory = Decimal()
+    for part in parts:
+        cpu, memory = (
+            EXACT.add(cpu, quantity(part.get("cpu", "0"))),
+            EXACT.add(memory, quantity(part.get("memory", "0"))),
+        )
+    return float(cpu), float(memory) / 2**20
 
 
 async def usage(
