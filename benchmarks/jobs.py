@@ -143,7 +143,9 @@ async def whole_jobs(rig):
             client.calls = client.sent = client.received = 0
             await script(job, client is rig.ours)
             counts.append((client.calls, client.sent, client.received))
-        rows.append([script.__name__.replace("_", " ").capitalize(), *sum(zip(*counts, strict=True), ())])
+        rows.append(
+            [script.__name__.replace("_", " ").capitalize().replace("crd", "CRD"), *sum(zip(*counts, strict=True), ())]
+        )
     rows.append(["**All five**", *(sum(column) for column in list(zip(*rows, strict=True))[1:])])
     columns = ["Job", "Our calls", "Peer's", "Our bytes sent", "Peer's", "Our bytes answered", "Peer's", "Share"]
     table("Whole jobs", columns, [[*row, row[5] / row[6]] for row in rows])

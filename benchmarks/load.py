@@ -6,6 +6,8 @@ import secrets
 import time
 from functools import partial
 
+import psutil
+
 from benchmarks import objects
 from benchmarks.measure import peak_memory, table, timed
 from benchmarks.reads import shared_reads
@@ -66,9 +68,14 @@ async def paging(rig):
             client = await rig.client(gateway)
             listed = {"clusterId": CLUSTER, "apiGroup": "", "resource": "pods", "namespace": namespace}
             await client.text("list_k8s", **listed)
+            process = psutil.Process(gateway.process.pid)
+            idle = sum(process.cpu_times()[:2])
             async with peak_memory(gateway.process.pid) as peak:
-                timings = [await timed(partial(client.pages, "list_k8s", **listed)) for _ in range(5)]
-        ms, text = sorted(timings)[2]
+                timings = [await timed(partial(client.pages, "list_k8s", **listed)) for _ in range(9)]
+            busy = (sum(process.cpu_times()[:2]) - idle) / len(timings)
+        ms, text = sorted(timings)[4]
         assert text.count("Running") == count
-        rows.append([f"{count:,} pods", ms, 1000 * ms / count, peak[0]])
-    table("Paging through all pods", ["List", "ms", "µs a pod", "Gateway and OPA, MB"], rows)
+        rows.append([f"{count:,} pods", ms, 1000 * ms / count, 1e6 * busy / count, peak[0]])
+    table(
+        "Paging through all pods", ["List", "ms", "µs a pod", "Of that, the gateway's CPU", "Gateway and OPA, MB"], rows
+    )

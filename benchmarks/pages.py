@@ -23,7 +23,7 @@ async def plan_page(rig):
         plan = await rig.propose(steps.apply(*objects.mixed(namespace, count)))
         (opened,) = await interleaved(partial(page, rig.approver, f"/plans/{plan['planId']}"))
         await rig.ours.call("cancel_plan", planId=plan["planId"])
-        rows.append([f"A plan of {count:,} changes", opened.ms, len(opened.result)])
+        rows.append([f"A plan of {count:,} change{'s' * (count > 1)}", opened.ms, len(opened.result)])
     for path in ("/plans", "/audit", "/keys"):
         (opened,) = await interleaved(partial(page, rig.approver, path), seconds=1)
         rows.append([f"`{path}`", opened.ms, len(opened.result)])
