@@ -129,6 +129,8 @@ def _checked_operation(operation: Any, number: int) -> Obj:
             raise ValueError(f"`{field}` of operation {number} should be like /spec/replicas, with ~1 for a / in a key")
     if op != "test":
         _refuse_unshown(operation["path"], operation.get("value"))
+    if op == "move" and f"{operation['from']}/".startswith("/status/"):
+        raise ValueError("can't move anything out of `status`, which no review shows; use `copy`")
     return {field: operation[field] for field in ("op", "path", *_OPERANDS[op])}
 
 

@@ -144,6 +144,49 @@ async def test_a_namespace_that_has_gained_objects_is_not_deleted(rig, maps):
     assert "deletionTimestamp" not in (await rig.get(space))["metadata"]
 
 
+async def test_a_namespace_whose_contents_can_no_longer_be_listed_is_not_deleted(rig):
+    space = await rig.cluster.get("Namespace", rig.namespace)
+    plan = await rig.approved(delete(space))
+    await rig.cluster.apply(secret("only-copy", rig.namespace, key="x"))
+    outage = rig.proxy.answer("GET", f"/{rig.namespace}/secrets", status=500, times=None)
+
+    result = await rig.agent.apply(plan)
+
+    outage.release()
+    assert statuses(result) == ["FAILED", "FAILED"]
+    assert "secrets" in error_of(result)[1]
+    assert "deletionTimestamp" not in (await rig.get(space))["metadata"]
+
+
+async def test_an_object_whose_deletion_has_begun_since_the_review_is_not_written(rig, maps):
+    await rig.edit(maps[0], {"metadata": {"finalizers": ["example.com/hold"]}})
+    release = {"metadata": {"finalizers": None}}
+    plan = await rig.approved(patch(maps[0], release))
+    await rig.remove(maps[0], wait=False)
+
+    result = await rig.agent.apply(plan)
+
+    assert (result["status"], rig.written()) == ("FAILED", [])
+    assert (error_of(result)[0], "is being deleted" in error_of(result)[1]) == ("DRIFTED", True)
+    again = await rig.agent.propose(patch(maps[0], release))
+    assert "is being deleted" in again["steps"][0]["diff"][0]["irreversible"]
+    await rig.approver.approve(again)
+    assert ((await rig.agent.apply(again))["status"], await rig.get(maps[0])) == ("APPLIED", None)
+
+
+async def test_what_the_plan_has_deleted_and_is_still_going_is_no_drift_for_a_later_delete(rig, maps):
+    await rig.edit(maps[0], {"metadata": {"finalizers": ["example.com/hold"]}})
+    plan = await rig.approved(delete(maps[0]), delete(maps[0]))
+    looking = rig.proxy.hold_after("GET", "/configmaps/a", when=lambda _: rig.written(), skip=1)
+    applying = await rig.applying(plan)
+    await eventually(lambda: looking.hits or applying.done())
+
+    await rig.edit(maps[0], {"metadata": {"finalizers": None}})
+    looking.release()
+
+    assert (statuses(await applying), rig.written()) == (["APPLIED"] * 3, ["a"])
+
+
 async def test_a_definition_that_has_gained_an_instance_is_not_deleted(rig):
     definition, instance = definition_and_instance(rig.namespace)
     await rig.carry_out(apply(definition, instance))

@@ -78,6 +78,19 @@ async def test_a_delete_lists_what_it_takes_with_it(cluster, namespace, facts, a
     assert "Takes with it 2 Pods" in await approver.page(await agent.propose(delete(web)))
 
 
+async def test_a_cluster_wide_owner_says_that_its_cluster_wide_dependents_are_not_listed(
+    cluster, namespace, leftovers, agent, approver
+):
+    name = leftovers("ClusterRole", unique("owner"))
+    role = await cluster.apply(thing("rbac.authorization.k8s.io/v1", "ClusterRole", name))
+    await cluster.apply(owned(configmap("own", namespace), role))
+
+    page = await approver.page(await agent.propose(delete(role)))
+
+    assert "ConfigMap own" in page
+    assert "cluster-wide objects that it owns" in page
+
+
 async def test_a_namespace_and_a_crd_list_their_contents(cluster, namespace, group, facts):
     await cluster.apply(definition(group))
     await cluster.path(f"widgets.{group}")

@@ -24,6 +24,7 @@ async def test_a_bad_request_is_refused_with_its_cause(cluster, namespace, agent
         (patch(web, [{"op": "test", "path": "/spec/replicas", "value": 7}]), "DRY_RUN_FAILED", "/spec/replicas"),
         (patch(web, {"spec": {"selector": {"matchLabels": {"a": "b"}}}}), "DRY_RUN_FAILED", "immutable"),
         (patch(web, {"status": {"replicas": 9}}), "INVALID_ARGUMENT", "status"),
+        (patch(web, [{"op": "move", "from": "/status", "path": "/spec/a"}]), "INVALID_ARGUMENT", "status"),
         (patch(web, {"op": "remove", "path": "/spec/paused"}), "INVALID_ARGUMENT", "list"),
         (apply(configmap("a", "absent")), "DRY_RUN_FAILED", '"absent" not found'),
         (apply(widget("absent.example", "a", namespace)), "NOT_FOUND", "CRD is not installed"),
@@ -40,6 +41,22 @@ async def test_a_bad_request_is_refused_with_its_cause(cluster, namespace, agent
     answers = [(await agent.refused_steps(request), code, cause) for request, code, cause in cases]
 
     assert [error for error, code, cause in answers if error.code != code or cause not in error.message] == []
+
+
+async def test_a_patch_of_an_annotation_that_diffs_leave_out_is_named(cluster, namespace, agent, approver):
+    revision, applied = "deployment.kubernetes.io/revision", "kubectl.kubernetes.io/last-applied-configuration"
+    settings = with_metadata(configmap("settings", namespace), annotations={revision: "1", applied: "{}"})
+    await cluster.apply(settings)
+    cases = [
+        ({"metadata": {"annotations": {revision: "1", "team": "shop"}}}, []),
+        ({"metadata": {"annotations": {revision: "9"}}}, [revision]),
+        ([{"op": "remove", "path": "/metadata/annotations"}], [revision, applied]),
+    ]
+
+    for patches, named in cases:
+        plan = await agent.propose(patch(settings, patches))
+        for text in (warnings(plan), await approver.page(plan)):
+            assert [name for name in (revision, applied) if name in text] == named
 
 
 async def test_arguments_that_agree_with_the_manifest_are_taken(namespace, agent):

@@ -124,7 +124,9 @@ async def _taken(survey: Survey, rehearsal: Rehearsal, before: Obj) -> Found:
     uid = dig(before, "metadata", "uid")
     if not uid or rehearsal.change.body.get("propagationPolicy") == "Orphan":
         return Found([])
-    return await survey.owned_by(uid, target.namespace or None)
+    owned = await survey.owned_by(uid, target.namespace or None)
+    # A survey lists namespaced kinds alone, and only a cluster-wide object can own any other.
+    return owned if target.namespace else Found(owned.objects, ("cluster-wide objects that it owns", *owned.unknown))
 
 
 def _examples(objects: list[Obj], counts: Counter[str]) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from gateway.model.diff import Edit, Path, diff, path_text, same
 from gateway.model.errors import Code, Failure
 from gateway.model.managers import managers_of
 from gateway.model.objects import CHANGE_CAUSE, Obj, uid_of
-from gateway.model.resources import CRDS, NAMESPACES
+from gateway.model.resources import CLAIMS, CRDS, NAMESPACES
 from gateway.model.target import Key, Target
 
 _CAUSE = ("metadata", "annotations", CHANGE_CAUSE)
@@ -52,10 +52,14 @@ async def check_content(stage: Stage, approved: Rehearsal, fresh: Rehearsal) -> 
 
 
 def check_reach(approved: Rehearsal, now: Facts, created: Iterable[Key]) -> None:
-    """A delete may take no more than the approver was shown. What this run has `created` was shown too."""
+    """A change may take no more than the approver was shown. What this run has `created` was shown too."""
     target, shown = approved.target, approved.facts
-    if approved.action is not Action.DELETE or not uid_of(approved.effect.before):
+    if not uid_of(approved.effect.before):
         return
+    if target.resource in (NAMESPACES, CRDS, CLAIMS) and (unseen := sorted(set(now.unknown) - set(shown.unknown))):
+        raise _drifted(
+            approved, f"may take more with it than at the review: {', '.join(unseen[:5])} can't be looked up"
+        )
     if target.resource in (NAMESPACES, CRDS):
         own = Counter(kind for _, _, kind, home, _ in created if target.resource == CRDS or home == target.name)
         more = Counter(now.dependents) - (Counter(shown.dependents) | _IN_EVERY_NAMESPACE) - own
@@ -64,7 +68,7 @@ def check_reach(approved: Rehearsal, now: Facts, created: Iterable[Key]) -> None
     if now.reclaim_policy == "Delete" != shown.reclaim_policy:
         raise _drifted(approved, "would now take its volume's data with it")
     if now.irreversible and not shown.irreversible:
-        raise _drifted(approved, f"could be brought back at the review, but no longer. {now.irreversible.rstrip('.')}")
+        raise _drifted(approved, f"could be put back at the review, but no longer. {now.irreversible.rstrip('.')}")
 
 
 def explain_failure(approved: Rehearsal, live: Obj) -> Failure | None:

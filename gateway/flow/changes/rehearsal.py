@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Awaitable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from gateway.kube.writer import Reply
 from gateway.model.change import REMOVALS, Action, Change, Effect, Method, Ref, Rehearsal
 from gateway.model.diff import ABSENT, Mark
 from gateway.model.errors import Code, Failure, invalid
-from gateway.model.objects import Obj, dig, uid_of, version_of
+from gateway.model.objects import LAST_APPLIED, REVISION, Obj, dig, uid_of, version_of
 from gateway.model.patches import merged, patched, with_parents
 from gateway.model.resources import CRDS, DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS
 from gateway.model.target import Key
@@ -220,8 +220,16 @@ class _Rehearser:
             effect=effect,
             deferred=deferred,
             needs=tuple(sorted(each.ref for each in needs)),
-            warnings=(*self._change.warnings, *warnings),
+            warnings=(*self._change.warnings, *warnings, *_unshown(self._change, effect)),
         )
+
+
+def _unshown(change: Change, effect: Effect) -> Iterator[str]:
+    """What a patch does to the annotations that a diff leaves out, for instance by replacing them all."""
+    for name in (REVISION, LAST_APPLIED) if change.method in (Method.JSON_PATCH, Method.MERGE_PATCH) else ():
+        old, new = (dig(side, "metadata", "annotations", name) for side in (effect.before, effect.after))
+        if old != new:
+            yield f"It also {'removes' if new is None else 'sets'} the annotation {name}, which the diff leaves out."
 
 
 def _unborn(earlier: Rehearsal) -> Obj:

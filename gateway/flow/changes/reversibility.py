@@ -18,6 +18,8 @@ def irreversible(rehearsal: Rehearsal, facts: Facts) -> str:
     """Why a change to an object that exists can't be undone, or "" if it can."""
     of, before, after = rehearsal.target.resource.type, rehearsal.effect.before or {}, rehearsal.effect.after
     if rehearsal.action is Action.UPDATE:
+        if dig(before, "metadata", "deletionTimestamp"):
+            return "It is being deleted, and goes for good once no finalizer holds it."
         size = ("spec", "resources", "requests", "storage")
         if of == kinds.CLAIMS.type and dig(before, *size) != dig(after, *size):
             return "A volume can't be shrunk again."

@@ -160,7 +160,7 @@ class Run:
 
     async def _checked(self, approved: Rehearsal, upcoming: Iterable[Rehearsal]) -> Rehearsal:
         await self._journal.flush()
-        if approved.action is Action.CREATE:
+        if approved.effect.before is None:
             await self._until_gone([approved], time.monotonic() + approved.change.timeout_seconds)
         deadline = time.monotonic() + _SETTLE_SECONDS
         while True:
