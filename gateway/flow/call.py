@@ -1,5 +1,6 @@
 """One request by an agent or a person, and what the audit trail will say of it."""
 
+import math
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -27,6 +28,8 @@ class Call:
     level: Level | None = None
     plan: Plan | None = None
     revision: str = ""
+    deadline: float = math.inf
+    """When it is cut short, on the event loop's clock."""
     asked: list[Asked] = field(default_factory=list)
 
     @property

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from gateway.flow import gate
@@ -51,14 +52,20 @@ class Dispatcher:
         call_started.set(time.monotonic())
         tool = self.tools.get(name)
         call = Call(caller, name[:100], tool.kind if tool else "")
+        call.deadline = asyncio.get_running_loop().time() + _CALL_SECONDS
         text, failure = "", None
         try:
-            async with asyncio.timeout(_CALL_SECONDS):
+            async with asyncio.timeout_at(call.deadline):
                 text = render(await self._answer(call, tool, arguments))
         except Failure as refusal:
             failure = refusal
         except TimeoutError:
             failure = Failure(Code.TIMEOUT, f"The call took more than {_CALL_SECONDS} s. Ask for less at a time.")
+        except asyncio.CancelledError:
+            stopped = Failure(Code.INTERRUPTED, "The gateway was stopped before it had answered.")
+            with suppress(Failure):
+                await asyncio.shield(self._services.ledger.add(call.entry(Event.TOOL_CALL, stopped)))
+            raise
         except Exception:
             log.exception("The tool %s failed", call.tool)
             failure = Failure(Code.INTERNAL, "The gateway failed on this call. Its log has the cause.")

@@ -1,6 +1,7 @@
 """What every flow works with."""
 
-from dataclasses import dataclass
+import asyncio
+from dataclasses import dataclass, field
 
 from gateway.flow.ledger import Ledger
 from gateway.kube.clusters import Clusters
@@ -15,6 +16,8 @@ class Services:
     store: Store
     ledger: Ledger
     public_url: str
+    large_draft: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Held by the one large plan that is being drafted, since each can take hundreds of megabytes."""
 
     def review_url(self, plan_id: str) -> str:
         return f"{self.public_url}/plans/{plan_id}"

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import orjson
 
@@ -27,6 +27,7 @@ from gateway.tools.registry import cluster_tools
 from gateway.worker import aside
 
 _MOST_WARNINGS = 20
+_LARGE_BYTES = 2**20
 _LARGEST_REQUEST = 3 * 2**20
 """The API server's limit, which a change that can't be rehearsed yet would otherwise meet only at execution."""
 
@@ -60,12 +61,22 @@ class Drafted:
 
 
 class Draft:
+    """Use it in a `with` block: once it has grown large it waits for its turn, and keeps that to the block's end."""
+
     def __init__(self, services: Services, caller: Principal, plan: Plan, earlier: Sequence[Rehearsal] = ()) -> None:
         self._services, self._caller, self._plan = services, caller, plan
         self._planned = {each.target.key: each for each in earlier}
         self._count = len(earlier)
         self._surveys: dict[str, Survey] = {}
+        self._bytes, self._has_turn = 0, False
         self.added: list[Drafted] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._has_turn:
+            self._services.large_draft.release()
 
     @property
     def plan(self) -> Plan:
@@ -121,7 +132,11 @@ class Draft:
             raise Failure(Code.TOO_LARGE, f"A plan holds at most {MAX_CHANGES:,} changes. Split it into several.")
         if self._plan.undo_of:
             changes = [change.but(restores=True) for change in changes]
-        await aside([change.body for change in changes], _screen, changes)
+        bodies = [change.body for change in changes]
+        await aside(bodies, _screen, changes)
+        self._bytes += len(orjson.dumps([bodies, *preview.seen.values()]))
+        if self._bytes > _LARGE_BYTES and not self._has_turn:
+            self._has_turn = await self._services.large_draft.acquire()
         jobs = [
             Job((step_id, index), change, stage, preview.seen.get(change.target.key, ABSENT))
             for index, change in enumerate(changes)

@@ -25,6 +25,7 @@ from gateway.tools.signature import Arguments, Signature
 from gateway.worker import aside
 
 _APPLY_SECONDS = 25
+_ANSWER_SECONDS = 5
 _LONGEST_WAIT = 50
 
 Description = Annotated[str, Field(description="Why, for the approver", min_length=1, max_length=4000)]
@@ -60,7 +61,9 @@ class Context:
         return await aside([each.load for each in drafted or ()], self.answer, plan, drafted, show_token=show_token)
 
     async def outcome(self, running: Plan) -> Plan:
-        await self.lifecycle.services.ledger.status_change(running, _APPLY_SECONDS)
+        """It leaves time to answer: a call that timed out would read as failed, and be retried, while it writes."""
+        left = self.call.deadline - asyncio.get_running_loop().time() - _ANSWER_SECONDS
+        await self.lifecycle.services.ledger.status_change(running, min(_APPLY_SECONDS, left))
         return await self.lifecycle.load(self.call, running.id)
 
 
@@ -83,15 +86,15 @@ async def create_plan(context: Context, description: Description, steps: list[St
     lifecycle, call = context.lifecycle, context.call
     if len(steps or ()) > MAX_STEPS:
         raise Failure(Code.TOO_LARGE, f"A plan holds at most {MAX_STEPS} steps. Put the rest in another plan.")
-    draft = Draft(lifecycle.services, call.principal, new_plan(call.principal, description))
-    for number, step in enumerate(steps or (), 1):
-        try:
-            drafted = await draft.add(Request(step.tool, step.args, step.description or "", step.wait_seconds))
-            if drafted.dry_run:
-                raise invalid("`dryRun` has no place in `steps`: nothing is written before approval anyway.")
-        except Failure as failure:
-            raise Failure(failure.code, f"Step {number}: {failure.message} No plan was made.") from None
-    return await context.submitted(await lifecycle.create(call, draft), draft.added)
+    with Draft(lifecycle.services, call.principal, new_plan(call.principal, description)) as draft:
+        for number, step in enumerate(steps or (), 1):
+            try:
+                drafted = await draft.add(Request(step.tool, step.args, step.description or "", step.wait_seconds))
+                if drafted.dry_run:
+                    raise invalid("`dryRun` has no place in `steps`: nothing is written before approval anyway.")
+            except Failure as failure:
+                raise Failure(failure.code, f"Step {number}: {failure.message} No plan was made.") from None
+        return await context.submitted(await lifecycle.create(call, draft), draft.added)
 
 
 @plan_tool()
@@ -104,11 +107,11 @@ async def append_step_to_plan(
     async def append(plan: Plan) -> Obj:
         await lifecycle.ask(call, PlanAction.APPEND, plan)
         earlier = await lifecycle.services.store.plans.rehearsals(plan.id)
-        draft = Draft(lifecycle.services, call.principal, plan, earlier)
-        drafted = await draft.add(Request(tool, args, description, wait_seconds))
-        if drafted.dry_run:
-            return context.answer(plan) | await _rehearsal(context, draft, PlanAction.APPEND)
-        return context.answer(await lifecycle.append(call, draft)) | await _diff(drafted)
+        with Draft(lifecycle.services, call.principal, plan, earlier) as draft:
+            drafted = await draft.add(Request(tool, args, description, wait_seconds))
+            if drafted.dry_run:
+                return context.answer(plan) | await _rehearsal(context, draft, PlanAction.APPEND)
+            return context.answer(await lifecycle.append(call, draft)) | await _diff(drafted)
 
     # Clients send several appends at once, and each must be rehearsed on top of the one before.
     async with _appending.setdefault(plan_id, asyncio.Lock()):
@@ -183,18 +186,19 @@ async def write_directly(context: Context, admitted: Admitted) -> Obj:
     """With the switch off, a write is a one-step plan that the policy approves. There is no second write path."""
     lifecycle, call = context.lifecycle, context.call
     description = f"A direct call of {call.tool}"
-    draft = Draft(lifecycle.services, call.principal, new_plan(call.principal, description, direct=True))
-    drafted = await draft.add_admitted(call, admitted, Request(call.tool, {}, description))
-    if drafted.dry_run:
-        return await _rehearsal(context, draft, PlanAction.CREATE)
-    plan = await context.outcome(await lifecycle.start(call, await lifecycle.create(call, draft), None))
+    with Draft(lifecycle.services, call.principal, new_plan(call.principal, description, direct=True)) as draft:
+        drafted = await draft.add_admitted(call, admitted, Request(call.tool, {}, description))
+        if drafted.dry_run:
+            return await _rehearsal(context, draft, PlanAction.CREATE)
+        running = await lifecycle.start(call, await lifecycle.create(call, draft), None)
+    plan = await context.outcome(running)
     if error := plan.steps[0].error:
         raise Failure(error.code, " ".join((error.message, *plan.steps[0].report[:20])))
     if plan.status not in (PlanStatus.APPLIED, PlanStatus.APPLYING):
         raise Failure(Code.INTERRUPTED, plan.reason)
     answer: dict[str, Any] = context.answer(plan) | answers.counts(plan) | await _diff(drafted)
-    running = plan.status is PlanStatus.APPLYING
-    return answer | {"next": "It is still running. Read the objects to see how far it is." if running else "Done."}
+    done = plan.status is PlanStatus.APPLIED
+    return answer | {"next": "Done." if done else "It is still running. Read the objects to see how far it is."}
 
 
 async def _rehearsal(context: Context, draft: Draft, action: PlanAction) -> Obj:

@@ -59,11 +59,12 @@ async def propose_undo(lifecycle: Lifecycle, call: Call, plan: Plan) -> tuple[Pl
     kept = _lasting(histories)
     if not any(reverses):
         raise Failure(Code.PLAN_STATE, f"Plan {plan.id} has left nothing that can be undone. {kept}".strip())
-    draft = Draft(services, caller, new_plan(caller, f"Undo of plan {plan.id}. {kept}".strip(), undo_of=plan.id))
-    for requests in reverses:
-        for request in requests:
-            await draft.add(request)
-    return await lifecycle.create(call, draft), draft
+    undo = new_plan(caller, f"Undo of plan {plan.id}. {kept}".strip(), undo_of=plan.id)
+    with Draft(services, caller, undo) as draft:
+        for requests in reverses:
+            for request in requests:
+                await draft.add(request)
+        return await lifecycle.create(call, draft), draft
 
 
 async def _stage(services: Services, call: Call, caller: Principal, cluster_id: str) -> Stage:
