@@ -123,6 +123,19 @@ async def test_a_new_kind_is_defined_used_and_patched_step_by_step(cluster, name
     assert (await cluster.get(f"widgets.{group}", "one", namespace))["spec"] == {"colour": "blue", "size": 1}
 
 
+async def test_a_dependent_apply_names_what_it_may_remove(cluster, namespace, group, agent, run):
+    await run(await agent.propose(apply(definition(group), widget(group, "a", namespace, size=2, colour="red"))))
+    upgraded = definition(group)
+    upgraded["spec"]["names"]["categories"] = ["toys"]
+
+    plan = await agent.propose(apply(upgraded, widget(group, "a", namespace, size=3)))
+    await run(plan)
+
+    assert deferred(plan) == ["Widget"]
+    assert (await cluster.get(f"widgets.{group}", "a", namespace))["spec"] == {"size": 3}
+    assert "leaves out spec.colour, which" in warnings(plan)
+
+
 async def test_a_create_waits_until_the_deleted_object_is_gone(cluster, namespace, agent, run):
     old = await cluster.apply(with_metadata(configmap("settings", namespace, a="old"), finalizers=["a.example/hold"]))
     new = configmap("settings", namespace, b="new")

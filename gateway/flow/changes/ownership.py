@@ -49,6 +49,18 @@ def surprises(change: Change, effect: Effect, masks: Masks) -> tuple[list[str], 
     return warnings, _takeovers(private)
 
 
+def unrehearsed_removals(change: Change, effect: Effect, masks: Masks) -> list[str]:
+    """A dependent apply is shown merged into its object, but it also drops what an earlier apply set and it omits."""
+    manifest, shown = (masks.hidden(side, change.target.resource.type) or {} for side in (change.body, effect.sides[1]))
+    omitted = (edit.path for edit in diff(manifest, shown) if edit.before is ABSENT)
+    ours = [path for path in omitted if FIELD_MANAGER in managers_of(effect.before or {}, path)]
+    warning = (
+        f"The manifest leaves out {_listed(ours)}, which an earlier plan set. "
+        "Expect this apply to remove or reset that, though its diff can't show it."
+    )
+    return [warning] if ours else []
+
+
 def _taken(before: Obj, after: Obj) -> set[tuple[str, Path]]:
     """The fields that other managers lose. The rehearsal's own `managedFields` say so, with no second request."""
     kept = {_identity(entry): entry.get("fieldsV1") for entry in dig(after, "metadata", "managedFields") or ()}

@@ -146,7 +146,10 @@ class _Rehearser:
             raise Failure(Code.DRY_RUN_FAILED, f"A patch can't change the name of {change.target}, or remove it.")
         if self._explain and after is not None and not uid_of(before):
             await self._check_fields(after)
-        return self._result(Effect(before=before, after=after), (), deferred=True)
+        effect, warnings = Effect(before=before, after=after), []
+        if self._explain and uid_of(before) and change.method is Method.APPLY:
+            warnings = await aside((before, after), ownership.unrehearsed_removals, change, effect, self._stage.masks)
+        return self._result(effect, warnings, deferred=True)
 
     async def _check_fields(self, new: Obj) -> None:
         """The API server checks names and types before it looks for what an object needs, so a typo is found now."""
