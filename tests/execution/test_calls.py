@@ -4,6 +4,7 @@ import asyncio
 
 import httpx2
 import pytest
+from mcp_types.version import LATEST_PROTOCOL_VERSION
 
 from gateway import app
 from gateway.flow import dispatch
@@ -134,3 +135,15 @@ async def test_large_plans_are_drafted_in_turn_and_hold_up_no_small_one(rig, map
     held.release()
     assert ((await refused).code, (await waiting)["status"]) == ("DRY_RUN_FAILED", "PENDING")
     assert (await rig.agent.propose(apply(first)))["status"] == "PENDING"
+
+
+async def test_a_call_on_the_newest_revision_lists_no_tools_first(rig, monkeypatch):
+    client, policy, listings = rig.agent.client, rig.gateway.services.policy, []
+    await rig.agent.tool_names()
+    ask = policy.tools
+    monkeypatch.setattr(policy, "tools", lambda *facts: listings.append(facts) or ask(*facts))
+
+    await rig.agent.call("list_namespaces")
+
+    assert (client.protocol_version, listings) == (LATEST_PROTOCOL_VERSION, [])
+    assert all(word in client.instructions for word in ("list_clusters", "one purpose", "reviewUrl"))
