@@ -2,7 +2,7 @@
 # title: Delete that takes more with it
 # description: >-
 #   A Namespace, CustomResourceDefinition, volume, claim or Node is deleted, or the owner of a claim; or a change
-#   lets Kubernetes delete one, through its owners, its reclaim policy, or a StatefulSet that shrinks.
+#   leaves a delete to Kubernetes, through any object's owners, a reclaim policy, or a StatefulSet that shrinks.
 # custom:
 #   remedy: Check what goes with it, and that its data is backed up.
 package rules.critical_delete
@@ -27,7 +27,7 @@ raise contains finding.saying(rego.metadata.chain(), change, message) if {
 	some change in input.changes
 	change.action == "update"
 	not _owners(change.after) in {set(), _owners(change.before)}
-	loss := _losses[[change.target.group, change.target.kind]]
+	loss := object.get(_losses, [[change.target.group, change.target.kind]], "So is all that it owns.")
 	message := sprintf("Its owners change, and it is deleted once they are absent. %s", [loss])
 }
 

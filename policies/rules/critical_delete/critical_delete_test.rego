@@ -28,6 +28,7 @@ test_leaving_the_delete_to_kubernetes_is_raised_and_the_way_back_is_not[name] if
 	shrinking := {"volumeClaimTemplates": [{}], "persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}}
 	some name, [kind, old, new] in {
 		"owner": ["PersistentVolumeClaim", {}, {"metadata": {"ownerReferences": [{"uid": "absent"}]}}],
+		"any kind's owner": ["ConfigMap", {}, {"metadata": {"ownerReferences": [{"uid": "absent"}]}}],
 		"reclaim policy": ["PersistentVolume", _reclaiming("Retain"), _reclaiming("Delete")],
 		"retention": ["StatefulSet", {"spec": {"replicas": 3}}, {"spec": object.union(shrinking, {"replicas": 2})}],
 	}
