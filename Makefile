@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
 PROGRAM = $$($(BIN)/python -m gateway.programs $(1))
 
 .PHONY: demo test lint bench soak docs browser
@@ -9,6 +10,7 @@ demo: .venv/product
 
 test: lint browser
 	$(BIN)/python -m gateway.programs >/dev/null
+	$(BIN)/python -m compileall -q gateway
 	$(BIN)/plangate policy test --policies policies
 	$(call PROGRAM,opa) test --bundle policies --coverage --threshold 100 >/dev/null
 	$(BIN)/pytest -n 2 --dist loadfile
@@ -45,9 +47,9 @@ $(BIN)/uv:
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
 
 .venv/product: pyproject.toml constraints.txt | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable .
+	$(INSTALL) --editable .
 	@touch $@
 
 .venv/development: pyproject.toml constraints.txt | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[dev,postgres]'
+	$(INSTALL) --editable '.[dev,postgres]'
 	@touch $@ .venv/product

@@ -3,9 +3,7 @@ from hypothesis import strategies as st
 
 from gateway.model.diff import ABSENT, content, diff, path_text
 from gateway.model.patches import merge_patch, merged
-from gateway.model.resources import DEPLOYMENTS
 from gateway.model.revert import reverted
-from gateway.model.target import Target
 
 
 def shown(before, after):
@@ -70,7 +68,8 @@ def test_reverting_a_change_restores_the_object_and_keeps_a_later_edit(old, new)
     before, after = ({"metadata": {}, "spec": spec} for spec in (old, new))
     live = after | {"later": 1}
 
-    current, restored = reverted(Target("c", DEPLOYMENTS, "n", "x"), before, after, live)
+    restored, conflicts = reverted(before, after, live)
 
-    assert merged(live, merge_patch(current, restored)) == before | {"later": 1}
+    assert not conflicts
+    assert merged(live, merge_patch(live, restored)) == before | {"later": 1}
     assert bool(diff(before, after)) == (merge_patch(before, after) != {})

@@ -27,7 +27,7 @@ async def test_a_bad_request_is_refused_with_its_cause(cluster, namespace, agent
         (patch(web, [{"op": "move", "from": "/status", "path": "/spec/a"}]), "INVALID_ARGUMENT", "status"),
         (patch(web, {"op": "remove", "path": "/spec/paused"}), "INVALID_ARGUMENT", "list"),
         (apply(configmap("a", "absent")), "DRY_RUN_FAILED", '"absent" not found'),
-        (apply(widget("absent.example", "a", namespace)), "NOT_FOUND", "CRD is not installed"),
+        (apply(widget("absent.example", "a", namespace) | {"kind": "Unheardof"}), "NOT_FOUND", "CRD is not installed"),
         (apply(generated), "INVALID_ARGUMENT", "generateName"),
         (apply(settings, settings), "INVALID_ARGUMENT", "twice"),
         (apply(settings, namespace="default"), "INVALID_ARGUMENT", "agree"),
