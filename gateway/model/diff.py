@@ -85,12 +85,16 @@ def path_text(path: Path) -> str:
     return text.removeprefix(".")
 
 
+def _is_open(path: Path, value: Any) -> bool:
+    """A custom resource may keep anything under such a name, so its values must be text too."""
+    return path[-1] in _OPEN_MAPS and isinstance(value, dict) and all(type(each) is str for each in value.values())
+
+
 def _edits(path: Path, before: Any, after: Any) -> Iterator[Edit]:
     if same(before, after):
         return
-    is_open = bool(path) and path[-1] in _OPEN_MAPS
-    old_map = {} if before is ABSENT and is_open else before
-    new_map = {} if after is ABSENT and is_open else after
+    old_map = {} if before is ABSENT and _is_open(path, after) else before
+    new_map = {} if after is ABSENT and _is_open(path, before) else after
     if isinstance(old_map, dict) and isinstance(new_map, dict):
         for key in old_map | new_map:
             yield from _edits((*path, key), old_map.get(key, ABSENT), new_map.get(key, ABSENT))

@@ -51,7 +51,7 @@ _KEYS = st.sampled_from(["a", "b", "labels", "env"])
 _SPECS = st.dictionaries(
     _KEYS,
     st.recursive(
-        st.integers(0, 2) | st.booleans() | st.lists(st.integers(0, 2), min_size=1, max_size=2),
+        st.sampled_from([0, 1, "x", "y"]) | st.booleans() | st.lists(st.integers(0, 2), min_size=1, max_size=2),
         lambda inner: (
             st.dictionaries(_KEYS, inner, min_size=1, max_size=3)
             | st.lists(
