@@ -39,7 +39,9 @@ class Demo:
 @asynccontextmanager
 async def running_demo(port: int, policies: Path | None, notify: Sequence[str]) -> AsyncIterator[Demo]:
     async with AsyncExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="plangate-demo-")))
+        folder = Path(
+            stack.enter_context(tempfile.TemporaryDirectory(prefix="plangate-demo-", ignore_cleanup_errors=True))
+        )
         # This reads no variable, so nothing of a real installation's settings applies, least of all its database.
         settings = Settings.model_construct(
             state=folder / "state",

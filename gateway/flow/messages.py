@@ -6,13 +6,12 @@ no part of an object, no error's text, and neither a description nor a reason, w
 
 import re
 from collections import Counter
-from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from gateway.model.audit import PLAN_ENDS, Entry, Event
 from gateway.model.decision import PlanStatus
 from gateway.model.plan import Plan
-from gateway.model.text import shortened, visible
+from gateway.model.text import shortened, some, visible
 
 Tone = Literal["info", "success", "warning", "failure"]
 
@@ -26,7 +25,6 @@ _NEWS: dict[PlanStatus, tuple[str, Tone]] = {
     PlanStatus.EXPIRED: ("expired", "warning"),
 }
 _LONGEST_NAME = 200
-_MOST_NAMED = 5
 
 # Each service has its own markup and its own escapes, and a webhook's reader is unknown. So these are not escaped but
 # replaced, by look-alikes that mean nothing to any of them.
@@ -60,8 +58,8 @@ def message_for(entry: Entry, plan: Plan, link: str) -> Message | None:
     places = sorted(f"{place.cluster}/{place.namespace}".rstrip("/") for place in kept.places)
     lines = [
         f"From: {inert(proposer.name)}" + (f", an agent of {inert(proposer.owner)}" * (proposer.kind == "agent")),
-        f"Steps: {_some(tool if count == 1 else f'{count} x {tool}' for tool, count in tools.items())}",
-        f"In: {_some(map(inert, places))}" if places else "",
+        f"Steps: {some(tool if count == 1 else f'{count} x {tool}' for tool, count in tools.items())}",
+        f"In: {some(map(inert, places))}" if places else "",
         f"Expires: {plan.expires_at:%Y-%m-%d %H:%M} UTC" if waits and plan.expires_at else "",
         f"Error: {entry.error_code}" if entry.error_code else "",
         f"Rejected by: {inert(entry.person)}" if plan.status is PlanStatus.REJECTED else "",
@@ -73,8 +71,3 @@ def inert(text: str) -> str:
     """A name, which an issuer's user or an agent may have chosen, as one line with no mention, link or formatting."""
     line = shortened(visible(" ".join(text.split()), one_line=True), _LONGEST_NAME)
     return _DOT.sub("·", _SCHEME.sub("∶", line.translate(_MARKUP)))
-
-
-def _some(names: Iterable[str]) -> str:
-    listed = list(names)
-    return ", ".join(listed[:_MOST_NAMED]) + (f" and {len(listed) - _MOST_NAMED} more" if listed[_MOST_NAMED:] else "")

@@ -15,7 +15,6 @@ from gateway.settings import Settings
 class Cluster:
     def __init__(self, context: Context, settings: Settings) -> None:
         self.id = context.id
-        self.name = context.name
         self.default_namespace = context.namespace
         self.connection = Connection(context)
         self.discovery = Discovery(self.connection)

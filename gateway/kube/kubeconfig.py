@@ -111,7 +111,6 @@ class Context:
     """One way to one cluster. A broken one has a `problem` in place of its server, and fails only its own calls."""
 
     id: str
-    name: str
     namespace: str = "default"
     server: Server | None = None
     user: User | None = None
@@ -198,8 +197,8 @@ def _context(name: str, entries: _Entries) -> Context:
         server = section(Server, "cluster", pairing.cluster)
         user = section(User, "user", pairing.user) if pairing.user else User.model_validate({})
     except Unusable as error:
-        return Context(name, name, problem=str(error))
-    return Context(name, pairing.cluster, pairing.namespace or "default", server, user)
+        return Context(name, problem=str(error))
+    return Context(name, pairing.namespace or "default", server, user)
 
 
 def _in_cluster(folder: Path) -> Context:
@@ -207,4 +206,4 @@ def _in_cluster(folder: Path) -> Context:
     address = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
     server = Server.model_validate({"server": address, "certificate-authority": folder / "ca.crt"})
     user = User.model_validate({"tokenFile": folder / "token"})
-    return Context(IN_CLUSTER, IN_CLUSTER, pod_namespace(folder) or "default", server, user)
+    return Context(IN_CLUSTER, pod_namespace(folder) or "default", server, user)

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from gateway.model.change import Problem, Rehearsal, Status, Value
 from gateway.model.decision import Level, PlanStatus
+from gateway.model.errors import Code, Failure
 from gateway.model.objects import Obj, canonical
 from gateway.model.principal import Principal
 from gateway.model.target import Place
@@ -85,6 +86,11 @@ class Plan(Value):
     @property
     def places(self) -> set[Place]:
         return {reach.place for step in self.steps for reach in step.reach}
+
+
+def check_step_count(count: int) -> None:
+    if count > MAX_STEPS:
+        raise Failure(Code.TOO_LARGE, f"A plan holds at most {MAX_STEPS} steps. Put the rest in another plan.")
 
 
 def digest(steps: Iterable[Step], rehearsals: Iterable[Rehearsal]) -> str:

@@ -1,6 +1,7 @@
 """Other people's text, made safe to show."""
 
 import unicodedata
+from collections.abc import Iterable
 
 # Printable by Unicode's categories, yet drawn as nothing or as a blank: fillers and the grapheme joiner.
 _BLANK = frozenset("\u034f\u115f\u1160\u17b4\u17b5\u2800\u3164\uffa0")
@@ -21,3 +22,9 @@ def _is_hidden(char: str) -> bool:
 
 def shortened(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[:length]}…"
+
+
+def some(names: Iterable[str], most: int = 5) -> str:
+    """The first few, and how many more there are."""
+    listed = list(names)
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if listed[most:] else "")

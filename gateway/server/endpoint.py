@@ -21,9 +21,9 @@ from gateway.model.errors import Code, Failure
 from gateway.model.principal import Principal
 from gateway.server.body import MAX_BODY_BYTES, hand_over, read_body
 from gateway.server.handlers import CALLER, build_server
-from gateway.settings import Settings
+from gateway.settings import LOOPBACK, Settings
 
-_LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
+_LOOPBACK = [f"[{host}]" if ":" in host else host for host in LOOPBACK]
 # Outside the range that JSON-RPC reserves, to whose codes clients give meanings of their own.
 _REFUSED = -31000
 

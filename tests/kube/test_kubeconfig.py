@@ -103,7 +103,7 @@ async def test_of_several_files_the_first_wins_and_empty_or_missing_ones_are_pas
 async def test_the_home_folders_file_is_the_default_and_context_narrows_it(sandbox, tmp_path):
     save(tmp_path / ".kube" / "config", *(kubeconfig(sandbox, name) for name in "abc"))
     async with all_opened(context=["c", "a"]) as clusters:
-        assert (clusters.ids, clusters.get("b"), clusters.get("c").name) == (("c", "a"), None, "c-cluster")
+        assert (clusters.ids, clusters.get("b"), clusters.get("c").id) == (("c", "a"), None, "c")
     with pytest.raises(SetupError, match=r"no context 'd'.*a, b, c"):
         async with all_opened(context=["d"]):
             pass

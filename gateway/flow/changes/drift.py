@@ -13,6 +13,7 @@ from gateway.model.managers import managers_of
 from gateway.model.objects import CHANGE_CAUSE, Obj, uid_of
 from gateway.model.resources import CLAIMS, CRDS, NAMESPACES
 from gateway.model.target import Key, Target
+from gateway.model.text import some
 
 _CAUSE = ("metadata", "annotations", CHANGE_CAUSE)
 # Controllers make these as they go, and put one of each of the next into every Namespace.
@@ -105,11 +106,10 @@ def _account(approved: Rehearsal, now: Effect, differing: Collection[Path]) -> s
     """What changed and who changed it. It gives no values, which might be masked ones."""
     edited = [edit.path for edit in _edited(approved, now)]
     if not edited:
-        return f"would now come out otherwise than reviewed, at {', '.join(sorted(map(path_text, differing))[:5])}"
+        return f"would now come out otherwise than reviewed, at {some(sorted(map(path_text, differing)))}"
     related = [path for path in edited if any(path[: len(other)] == other[: len(path)] for other in differing)]
-    paths = related or edited
-    named = [path_text(path) + _by(managers_of(now.before or {}, path)) for path in paths[:5]]
-    return f"has changed since the review: {', '.join(named)}" + (f" and {len(paths) - 5} more" if paths[5:] else "")
+    named = (path_text(path) + _by(managers_of(now.before or {}, path)) for path in related or edited)
+    return f"has changed since the review: {some(named)}"
 
 
 def _by(managers: list[str]) -> str:

@@ -10,8 +10,7 @@ from gateway.model.diff import ABSENT, Named, Path, at, diff, path_text, same
 from gateway.model.managers import FIELD_MANAGER, managers_of
 from gateway.model.masks import Masks
 from gateway.model.objects import Obj, dig
-
-_MOST_NAMED = 5
+from gateway.model.text import some
 
 
 def surprises(change: Change, effect: Effect, masks: Masks) -> tuple[list[str], list[str]]:
@@ -105,5 +104,4 @@ def _takeovers(by_manager: dict[str, list[Path]]) -> list[str]:
 
 
 def _listed(paths: list[Path]) -> str:
-    more = f" and {len(paths) - _MOST_NAMED} more" if paths[_MOST_NAMED:] else ""
-    return ", ".join(map(path_text, paths[:_MOST_NAMED])) + more
+    return some(map(path_text, paths))

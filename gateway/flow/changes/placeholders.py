@@ -6,9 +6,8 @@ import orjson
 
 from gateway.model import resources as kinds
 from gateway.model.change import ASSIGNED, Change, Effect
+from gateway.model.masks import Trail
 from gateway.model.objects import Obj, canonical, dig, uid_of
-
-Trail = tuple[str | int, ...]
 
 _JOB_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
 _TOKEN_VOLUME = "kube-api-access-"

@@ -21,6 +21,7 @@ from gateway.model.errors import Code, Failure
 from gateway.model.objects import version_of
 from gateway.model.plan import Plan, Step
 from gateway.model.principal import Principal
+from gateway.model.text import some
 from gateway.store.plans import Stale
 
 log = logging.getLogger(__name__)
@@ -134,7 +135,7 @@ class Run:
         failure = Failure(
             Code.DISRUPTION_BLOCKED,
             f"A disruption budget ({', '.join(budgets) or 'added since the review'}) still blocked the eviction of "
-            f"{blocked[0].target}{f' and {len(blocked) - 1} more' if blocked[1:] else ''} at the deadline. "
+            f"{some((str(each.target) for each in blocked), 1)} at the deadline. "
             "Add ready replicas, or propose the step again with `force`.",
         )
         for each in blocked:

@@ -21,8 +21,9 @@ from gateway.model.change import Action, Change, Rehearsal
 from gateway.model.diff import ABSENT
 from gateway.model.errors import Code, Failure, invalid
 from gateway.model.masks import Masks
-from gateway.model.plan import MAX_CHANGES, MAX_STEPS, Plan, Reach, Step
+from gateway.model.plan import MAX_CHANGES, Plan, Reach, Step, check_step_count
 from gateway.model.principal import Principal
+from gateway.model.text import some
 from gateway.tools.registry import cluster_tools
 from gateway.worker import aside
 
@@ -102,8 +103,8 @@ class Draft:
 
     async def add_admitted(self, call: Call, admitted: gate.Admitted, request: Request) -> Drafted:
         step_id = len(self._plan.steps) + len(self.added) + 1
-        if step_id > MAX_STEPS and not self._plan.undo_of:
-            raise Failure(Code.TOO_LARGE, f"A plan holds at most {MAX_STEPS} steps. Put the rest in another plan.")
+        if not self._plan.undo_of:
+            check_step_count(step_id)
         stage = Stage(admitted.cluster, self._caller, admitted.decision)
         rehearsals = await self._judged(call, stage, await self._rehearsed(stage, step_id, admitted))
         step = Step(
@@ -175,9 +176,7 @@ def _warnings(rehearsals: list[Rehearsal]) -> tuple[str, ...]:
         for text in each.warnings:
             targets.setdefault(text, []).append(str(each.target))
     lines = [
-        text
-        if len(rehearsals) == 1 or names[0] in text
-        else f"{names[0]}{f' and {len(names) - 1} more' if names[1:] else ''}: {text}"
+        text if len(rehearsals) == 1 or names[0] in text else f"{some(names, 1)}: {text}"
         for text, names in targets.items()
     ]
     if len(lines) > _MOST_WARNINGS:

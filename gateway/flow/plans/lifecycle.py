@@ -1,7 +1,6 @@
 """A plan's transitions. The policy says which are legal and where they lead; the store makes each one atomic."""
 
 import asyncio
-import hashlib
 import secrets
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
@@ -18,6 +17,7 @@ from gateway.model.decision import PlanAction, PlanDecision, PlanStatus
 from gateway.model.errors import Code, Failure
 from gateway.model.plan import Approval, Plan, digest
 from gateway.model.principal import Principal
+from gateway.store.credentials import token_hash
 from gateway.store.plans import Stale
 
 T = TypeVar("T")
@@ -167,7 +167,7 @@ class Lifecycle:
         rehearsals = await self._plans.rehearsals(plan.id) if plan.status is PlanStatus.APPROVED else []
         facts = {"digest": digest(plan.included, rehearsals)}
         if token is not None:
-            facts |= {"token_hash": _hash(token.strip()), "issued_hash": _hash(self.token(plan))}
+            facts |= {"token_hash": token_hash(token.strip()), "issued_hash": token_hash(self.token(plan))}
         decision = await self.ask(call, PlanAction.RUN if token is None else PlanAction.APPLY, plan, **facts)
         if decision.status is not PlanStatus.APPLYING:
             raise Failure(Code.POLICY_UNAVAILABLE, "The policy allowed the plan to run, but not to become APPLYING.")
@@ -213,7 +213,3 @@ def _graded(plan: Plan, decision: PlanDecision, *, new: int) -> Plan:
         step.but(level=level) for step, level in zip(plan.steps, decision.step_levels, strict=True)
     ]
     return _moved(plan, decision).but(steps=(*plan.steps[:old], *graded[old:]), level=decision.level)
-
-
-def _hash(token: str) -> str:
-    return hashlib.sha256(token.encode(errors="replace")).hexdigest()

@@ -18,7 +18,7 @@ from gateway.model.audit import now
 from gateway.model.decision import PlanAction, PlanStatus
 from gateway.model.errors import Code, Failure, invalid
 from gateway.model.objects import Obj
-from gateway.model.plan import MAX_STEPS, Plan
+from gateway.model.plan import Plan, check_step_count
 from gateway.tools.arguments import Continue, Whole, any_case
 from gateway.tools.registry import Tool
 from gateway.tools.signature import Arguments, Signature
@@ -84,8 +84,7 @@ async def create_plan(context: Context, description: Description, steps: list[St
     """Propose a change: the only way to write. One plan for one purpose. With `steps` (as for append_step_to_plan) it
     is rehearsed and submitted for review in this one call, all or nothing. Without, it starts empty."""
     lifecycle, call = context.lifecycle, context.call
-    if len(steps or ()) > MAX_STEPS:
-        raise Failure(Code.TOO_LARGE, f"A plan holds at most {MAX_STEPS} steps. Put the rest in another plan.")
+    check_step_count(len(steps or ()))
     with Draft(lifecycle.services, call.principal, new_plan(call.principal, description)) as draft:
         for number, step in enumerate(steps or (), 1):
             try:
