@@ -15,6 +15,7 @@ named_fields:
 names: '(?i:passw(?:or)?d|passphrase|secret|token(?!iz)|credential|authorization|(?:api|access|private|license|master|signing|encryption|ssh|app)key|(?:db|pg|admin|root|user|smtp)pass|\.(?:p12|pfx|jks)$|id_(?:rsa|ecdsa|ed25519)$)|(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z])|(?=[A-Z][a-z]))(?i:keys?|pass|pwd?|auth|creds?|salt|jwt|bearer|pat|psk)(?![a-z])(?!(?<=[A-Z])[A-Z])'
 
 # In any other value, the first group of each match is masked. Each takes time linear in the value's length.
+# A repeated (?:(?>…)) keeps Python before 3.11.5 from taking part of a round that has failed.
 patterns:
   # scheme://user:password@host, and https://token@host
   - '://[^\s:/]*+:((?:(?!://)[^\s"]){1,8192})@'
@@ -23,13 +24,13 @@ patterns:
   - '(?<![^\s"''])[^\s"'':]++:([^\s"'']+)@(?:tcp|unix)\('
   # The next two set a word's first letter apart, which lets Python skip most of a long value.
   # password=… in a query, a connection string or a properties file, up to the next name=
-  - '[APSTapst](?i:assw(?:or)?d|assphrase|wd|ecret(?:_key_base)?|oken|(?:pi|ccess|ccount|ecret|rivate)[_-]?key)["'']?[ \t]{0,8}=[ \t]{0,8}("(?:[^"\\\n]++|\\.)*+"?|''[^''\n]*+''?|[^\s&;]++(?:[ &;][^\s=&;]++(?!=))*+)'
+  - '[APSTapst](?i:assw(?:or)?d|assphrase|wd|ecret(?:_key_base)?|oken|(?:pi|ccess|ccount|ecret|rivate)[_-]?key)["'']?[ \t]{0,8}=[ \t]{0,8}("(?:[^"\\\n]++|\\.)*+"?|''[^''\n]*+''?|[^\s&;]++(?:(?>[ &;][^\s=&;]++(?!=)))*+)'
   # password: … in YAML or JSON, to the end of the line or of the indented block
-  - '[APSTapst](?i:assw(?:or)?d|assphrase|wd|ecret(?:_key_base)?|oken|(?:pi|ccess|ccount|ecret|rivate)[_-]?key)(?:["''][ \t]{0,8}:[ \t]*+|:[ \t]++)("(?:[^"\\\n]++|\\.)*+"?|''[^''\n]*+''?|[|>][^\n]*+(?:\n++[ \t][^\n]*+)*+|[^\r\n]++)'
+  - '[APSTapst](?i:assw(?:or)?d|assphrase|wd|ecret(?:_key_base)?|oken|(?:pi|ccess|ccount|ecret|rivate)[_-]?key)(?:["''][ \t]{0,8}:[ \t]*+|:[ \t]++)("(?:[^"\\\n]++|\\.)*+"?|''[^''\n]*+''?|[|>][^\n]*+(?:(?>\n++[ \t][^\n]*+))*+|[^\r\n]++)'
   # A kubeconfig's client key
   - 'client-key-data["'']?:[ \t]*+([^\s,]++)'
   # A private key in PEM form
-  - 'PRIVATE KEY-----\s*+((?!-----)(?:[^-]++|-(?!----))++)'
+  - 'PRIVATE KEY-----\s*+((?!-----)(?:(?>[^-]++|-(?!----)))++)'
 
 # Annotations in which a tool keeps a copy of the object, or a credential.
 annotations:

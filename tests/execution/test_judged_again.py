@@ -1,6 +1,5 @@
 """An approval doesn't outlive the policy that it was given under."""
 
-import os
 import shutil
 import signal
 
@@ -12,6 +11,7 @@ from gateway.policy.source import Source
 from tests.execution.support import Rig, error_of, namespace_object, set_value, statuses
 from tests.harness.cluster import deployment, eventually
 from tests.harness.gateway import policy_with
+from tests.harness.processes import halt
 from tests.harness.steps import apply
 
 RULE = """\
@@ -131,7 +131,7 @@ async def test_no_step_begins_once_opa_has_stopped_answering(start_gateway, prox
     applying = await rig.applying(plan)
     await held.reached()
 
-    os.kill(gateway.services.policy.pid, signal.SIGSTOP)
+    halt(gateway.services.policy.pid, signal.SIGSTOP)
     held.release()
 
     result = await applying
