@@ -52,7 +52,7 @@ async def _fill(gateway, plan, start, stop):
         )
     for number in range(start, stop, 100):
         ended = {"status": PlanStatus.APPLIED, "expires_at": None, "created_at": first + timedelta(seconds=number)}
-        await gateway.store.plans.save(plan.but(id=f"{number:016x}", version=0, **ended))
+        await gateway.store.plans.save(plan.replace(id=f"{number:016x}", version=0, **ended))
 
 
 async def _export(person):

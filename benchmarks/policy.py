@@ -5,14 +5,14 @@ from functools import partial
 from benchmarks import objects
 from benchmarks.measure import interleaved, peak_memory, table, timed
 from gateway.model.change import Action, Change, Effect, Method, Rehearsal
+from gateway.model.kubernetes.resources import DEPLOYMENTS
 from gateway.model.principal import Principal
-from gateway.model.resources import DEPLOYMENTS
-from gateway.model.target import Aim, Target
+from gateway.model.target import RequestedTarget, Target
 from gateway.policy import inputs
 from gateway.policy.engine import Policy
 
 AGENT = Principal("agent", "key-bench", "bench", "sre", ("developers",))
-AIM = Aim("sandbox", "shop", "apps", "deployments", "web")
+AIM = RequestedTarget("sandbox", "shop", "apps", "deployments", "web")
 
 
 def _update(number):

@@ -14,15 +14,15 @@ from gateway.flow.call import request_id
 from gateway.flow.dispatch import Dispatcher
 from gateway.flow.execution.runner import Runner
 from gateway.flow.ledger import Ledger
-from gateway.flow.logbook import log_entry
-from gateway.flow.metrics import Metrics
-from gateway.flow.notify import Notifier
 from gateway.flow.plans.lifecycle import Lifecycle
-from gateway.flow.plans.review import Desk
+from gateway.flow.plans.review import Reviews
 from gateway.flow.services import Services
 from gateway.flow.upkeep import keep_up, record_reload
 from gateway.kube.clusters import Clusters
 from gateway.model.errors import SetupError
+from gateway.monitoring.logbook import log_entry
+from gateway.monitoring.metrics import Metrics
+from gateway.monitoring.notify import Notifier
 from gateway.policy.engine import Policy
 from gateway.server.endpoint import Endpoint
 from gateway.server.registration import NO_REGISTRATION
@@ -59,8 +59,8 @@ async def serving(settings: Settings) -> AsyncIterator[Services]:
         ledger.listeners += [metrics.count, notifier.tell, log_entry]
         routes, broker = [*probes(services), metrics_route(metrics)], None
         if settings.oidc_issuer or settings.oidc_client_id:
-            from gateway.flow.sso.broker import Broker
             from gateway.server.tokens import Tokens
+            from gateway.sso.broker import Broker
 
             broker = Broker(services, settings)
             stack.push_async_callback(broker.issuer.close)
@@ -70,7 +70,7 @@ async def serving(settings: Settings) -> AsyncIterator[Services]:
         else:
             endpoint = Endpoint(dispatcher, settings, store.accounts.agent_for)
             routes.append(NO_REGISTRATION)
-        site = build_site(Desk(lifecycle), settings, routes, broker)
+        site = build_site(Reviews(lifecycle), settings, routes, broker)
 
         # The transport's task group must be left by the task that entered it, which the caller's need not be.
         server = _Server(_routed(endpoint, site, metrics))

@@ -13,7 +13,7 @@ from pydantic import SecretStr
 
 from gateway.app import listen, serving
 from gateway.model.errors import Failure, SetupError
-from gateway.model.objects import Obj
+from gateway.model.kubernetes.objects import Obj
 from gateway.model.text import visible
 from gateway.programs import program
 from gateway.sandbox import Sandbox, install_shop

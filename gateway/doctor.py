@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 import orjson
 
 from gateway.kube.clusters import Cluster, Clusters
-from gateway.kube.errors import Refused
+from gateway.kube.errors import ClusterRefused
 from gateway.model.errors import Code, Failure, SetupError
-from gateway.model.objects import Obj, dig
+from gateway.model.kubernetes.objects import Obj, dig
 from gateway.policy.engine import Policy
 from gateway.settings import Settings
 from gateway.store.folder import DATABASE_FILE
@@ -87,7 +87,7 @@ async def _user(cluster: Cluster) -> str:
     """Empty before Kubernetes 1.28, which can't tell."""
     try:
         review = await _review(cluster, "authentication.k8s.io/v1", "SelfSubjectReview")
-    except Refused as refusal:
+    except ClusterRefused as refusal:
         if refusal.status == 404:
             return ""
         if refusal.status == 403 and 'User "system:anonymous"' in refusal.detail:

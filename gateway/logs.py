@@ -6,8 +6,8 @@ import sys
 import structlog
 from structlog.typing import EventDict, Processor
 
-from gateway.flow import logbook
 from gateway.flow.call import request_id
+from gateway.monitoring import logbook
 
 
 def configure_logs() -> None:

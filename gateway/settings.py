@@ -193,7 +193,7 @@ def load_settings(flags: Mapping[str, Any], config: Path | None = None) -> Setti
 
 
 def _read_config(path: Path) -> dict[str, Any]:
-    from gateway.model.yaml_reader import read_documents
+    from gateway.model.formats.yaml_reader import read_documents
 
     try:
         with path.open(encoding="utf-8-sig") as file:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from urllib.parse import urlencode
 
 from gateway.flow.services import Services
-from gateway.model.client_config import snippet
+from gateway.model.formats.client_config import snippet
 from gateway.settings import Settings
 
 _USER, _AGENT = "admin", "first-agent"

@@ -15,7 +15,7 @@ _LIGHT_BYTES = 32_000
 _WORKER = ThreadPoolExecutor(1, thread_name_prefix="worker")
 
 
-async def aside(load: object, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+async def in_thread_if_large(load: object, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """`load` is the JSON that the work goes through. If it is small, the work is done here and now."""
     if len(orjson.dumps(load)) <= _LIGHT_BYTES:
         return work(*args, **kwargs)

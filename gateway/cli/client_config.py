@@ -6,7 +6,7 @@ import typer
 
 from gateway.cli.options import with_settings
 from gateway.cli.terminal import tell
-from gateway.model.client_config import CLIENTS, PLACEHOLDER, snippet
+from gateway.model.formats.client_config import CLIENTS, PLACEHOLDER, snippet
 
 if TYPE_CHECKING:
     from gateway.settings import Settings

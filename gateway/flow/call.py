@@ -10,7 +10,7 @@ from gateway.model.decision import Asked, Decision, Level
 from gateway.model.errors import Failure
 from gateway.model.plan import Plan, Step
 from gateway.model.principal import Principal
-from gateway.model.target import Aim
+from gateway.model.target import RequestedTarget
 
 request_id: ContextVar[str] = ContextVar("request_id", default="")
 call_started: ContextVar[float] = ContextVar("call_started")
@@ -24,7 +24,7 @@ class Call:
     """None when the gateway acts by itself."""
     tool: str = ""
     action: str = ""
-    aim: Aim = field(default_factory=Aim)
+    target: RequestedTarget = field(default_factory=RequestedTarget)
     level: Level | None = None
     plan: Plan | None = None
     revision: str = ""
@@ -55,10 +55,10 @@ class Call:
             "action": self.action,
             "level": (self.plan.level if self.plan else None) or self.level,
             "plan_id": self.plan.id if self.plan else "",
-            "cluster": self.aim.cluster,
-            "namespace": self.aim.namespace,
-            "resource": ".".join(filter(None, (self.aim.resource, self.aim.group))),
-            "name": self.aim.name,
+            "cluster": self.target.cluster,
+            "namespace": self.target.namespace,
+            "resource": ".".join(filter(None, (self.target.resource, self.target.group))),
+            "name": self.target.name,
         }
         if failure:
             known |= {"success": False, "error_code": failure.code.value, "reasons": (failure.message[:2000],)}

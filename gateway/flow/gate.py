@@ -9,9 +9,9 @@ from gateway.flow.services import Services
 from gateway.kube.clusters import Cluster
 from gateway.model.decision import CallDecision
 from gateway.model.errors import Code, Failure, invalid
-from gateway.model.objects import Obj
-from gateway.model.resources import WORKLOADS
-from gateway.model.target import Aim
+from gateway.model.kubernetes.objects import Obj
+from gateway.model.kubernetes.resources import WORKLOADS
+from gateway.model.target import RequestedTarget
 from gateway.tools.registry import Tool
 
 
@@ -32,14 +32,14 @@ async def admit(
     arguments: Obj = {}
     problem: Failure | None = None
     cluster_id = given.get("clusterId")
-    call.aim = Aim(cluster=str(cluster_id)[:300] if isinstance(cluster_id, str | int) else "")
-    cluster = services.clusters.get(call.aim.cluster)
+    call.target = RequestedTarget(cluster=str(cluster_id)[:300] if isinstance(cluster_id, str | int) else "")
+    cluster = services.clusters.get(call.target.cluster)
     if tool:
         try:
             arguments = tool.signature.parse(given)
             if arguments.pop("cluster_id", None) == "":
                 raise invalid("`clusterId` is empty. `list_clusters` names the clusters.")
-            call.aim = await _aim(call, cluster, arguments)
+            call.target = await _requested_target(call, cluster, arguments)
         except Failure as failure:
             problem = failure
     decision = await ask(services, call, tool, in_plan=in_plan)
@@ -54,13 +54,13 @@ async def admit(
 async def ask(services: Services, call: Call, tool: Tool | None, *, in_plan: bool) -> CallDecision:
     kind = tool.kind if tool else None
     decision = await services.policy.call(
-        call.principal, call.tool, kind, call.aim, clusters=services.clusters.ids, in_plan=in_plan
+        call.principal, call.tool, kind, call.target, clusters=services.clusters.ids, in_plan=in_plan
     )
     call.level = decision.level
     return call.note(decision)
 
 
-async def _aim(call: Call, cluster: Cluster | None, arguments: Obj) -> Aim:
+async def _requested_target(call: Call, cluster: Cluster | None, arguments: Obj) -> RequestedTarget:
     namespace = arguments.get("namespace") or ""
     name = arguments.get("name") or arguments.get("pod_name") or arguments.get("node_name") or ""
     group, plural = arguments.get("api_group") or "", arguments.get("resource") or ""
@@ -74,4 +74,4 @@ async def _aim(call: Call, cluster: Cluster | None, arguments: Obj) -> Aim:
                 raise
     if resource:
         group, plural, namespace = resource.group, resource.plural, resource.home(namespace, name)
-    return Aim(call.aim.cluster, namespace, group, plural, name)
+    return RequestedTarget(call.target.cluster, namespace, group, plural, name)

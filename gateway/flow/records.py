@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 
 from gateway.flow.services import Services
 from gateway.model.audit import Entry
-from gateway.model.decision import Sight
+from gateway.model.decision import Visibility
 from gateway.model.errors import Code, Failure
 from gateway.model.principal import Principal
 from gateway.store.audit import AuditFilter
@@ -12,20 +12,20 @@ from gateway.store.keys import Key
 from gateway.store.paging import Page
 
 
-async def sight_of(services: Services, person: Principal, *, places: bool = True) -> Sight:
-    """Without `places`, it is good for all but filtering."""
-    sight = await services.policy.sight(person, await services.store.places() if places else ())
-    sight.enforce()
-    return sight
+async def visibility_of(services: Services, person: Principal, *, places: bool = True) -> Visibility:
+    """Ask OPA what this person may see. With `places=False` the result can't be used to filter."""
+    visibility = await services.policy.sight(person, await services.store.places() if places else ())
+    visibility.enforce()
+    return visibility
 
 
 async def audit_page(services: Services, person: Principal, wanted: AuditFilter, cursor: str) -> Page[Entry]:
-    return await services.store.audit.page(wanted, sight=await sight_of(services, person), cursor=cursor)
+    return await services.store.audit.page(wanted, visibility=await visibility_of(services, person), cursor=cursor)
 
 
 async def audit_stream(services: Services, person: Principal, wanted: AuditFilter) -> AsyncIterator[Entry]:
     """A refusal comes from this call, before anything is streamed."""
-    return services.store.audit.stream(wanted, sight=await sight_of(services, person))
+    return services.store.audit.stream(wanted, visibility=await visibility_of(services, person))
 
 
 async def keys_of(services: Services, person: Principal) -> Sequence[Key]:
@@ -34,7 +34,7 @@ async def keys_of(services: Services, person: Principal) -> Sequence[Key]:
 
 async def create_key(services: Services, person: Principal, name: str, groups: Sequence[str]) -> str:
     """The key gets its owner's identity in the cluster, and no group that they lack."""
-    await sight_of(services, person, places=False)
+    await visibility_of(services, person, places=False)
     if beyond := sorted(set(groups) - set(person.groups)):
         raise Failure(Code.FORBIDDEN, f"You are not in the group {beyond[0][:80]!r}, so your key can't be.")
     return await services.store.accounts.keys.create(name, person.name, groups=groups, by=person.name)
@@ -46,5 +46,5 @@ async def revoke_key(services: Services, person: Principal, name: str) -> None:
 
 async def _only_of(services: Services, person: Principal) -> str | None:
     """The owner whose keys this person manages; None for everyone's."""
-    sight = await sight_of(services, person, places=False)
-    return None if sight.admin else sight.owner
+    visibility = await visibility_of(services, person, places=False)
+    return None if visibility.admin else visibility.owner

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 from gateway.kube.errors import UnknownKind
 from gateway.model.errors import Code, Failure
-from gateway.model.objects import Obj, dig
+from gateway.model.kubernetes.objects import Obj, dig
 from gateway.model.target import Resource
 
 

@@ -14,7 +14,7 @@ import orjson
 from yarl import URL
 
 from gateway.kube.credentials import Access, Credentials, Headers, impersonation
-from gateway.kube.errors import Refused, Unanswered, Unusable
+from gateway.kube.errors import ClusterRefused, ClusterUnanswered, Unusable
 from gateway.kube.kubeconfig import Context
 from gateway.kube.route import Route
 from gateway.model.errors import Code, Failure, invalid
@@ -45,7 +45,7 @@ class Response:
             return orjson.loads(self.body)
         except orjson.JSONDecodeError:
             message = "The answer is not JSON. Check that the kubeconfig's `server` is a Kubernetes API server."
-            raise Unanswered(Code.CLUSTER_UNREACHABLE, message, maybe_sent=True) from None
+            raise ClusterUnanswered(Code.CLUSTER_UNREACHABLE, message, maybe_sent=True) from None
 
 
 class _Dropped(aiohttp.ClientError):
@@ -81,7 +81,7 @@ class Connection:
         max_bytes: int = MAX_BYTES,
         etag: str = "",
     ) -> Response:
-        """Raises Refused or Unanswered. With `etag`, 304 is an answer too. `timeout` covers every wait and try."""
+        """Raises ClusterRefused or ClusterUnanswered. With `etag`, 304 is an answer too. `timeout` covers all tries."""
         target = _target(path, params)
         headers = [("Accept", accept)]
         if body is not None:
@@ -109,14 +109,14 @@ class Connection:
                     if pause is not None and pause < _left(limit) and tries < _THROTTLED_TRIES:
                         await asyncio.sleep(pause)
                         continue
-                    raise Refused(self.cluster, response.status, _without_credentials(response.body, access))
+                    raise ClusterRefused(self.cluster, response.status, _without_credentials(response.body, access))
         except Unusable as error:
             message = f"Cluster {self.cluster!r} can't be used. {error}"
-            raise Unanswered(Code.CLUSTER_UNREACHABLE, message, maybe_sent=False) from None
+            raise ClusterUnanswered(Code.CLUSTER_UNREACHABLE, message, maybe_sent=False) from None
         except TimeoutError:
             late = "did not answer" if maybe_sent else "got no credentials from its plugin"
             message = f"Cluster {self.cluster!r} {late} within {timeout:.3g} s. It may be overloaded or cut off."
-            raise Unanswered(Code.TIMEOUT, message, maybe_sent=maybe_sent) from None
+            raise ClusterUnanswered(Code.TIMEOUT, message, maybe_sent=maybe_sent) from None
 
     async def close(self) -> None:
         await self._credentials.close()
@@ -146,7 +146,9 @@ class Connection:
                 content = await _read(answer, max_bytes if answer.status < 300 else max(max_bytes, _MAX_ERROR_BYTES))
         except (aiohttp.ClientError, OSError) as error:
             message = f"Cluster {self.cluster!r} can't be reached at {route}: {_cause(error)}"
-            raise Unanswered(Code.CLUSTER_UNREACHABLE, message, maybe_sent=not isinstance(error, _NOT_SENT)) from None
+            raise ClusterUnanswered(
+                Code.CLUSTER_UNREACHABLE, message, maybe_sent=not isinstance(error, _NOT_SENT)
+            ) from None
         pause = answer.headers.get("Retry-After", "")
         return Response(
             answer.status,

@@ -11,7 +11,7 @@ from gateway.kube.catalog import Catalog
 from gateway.kube.connection import Connection
 from gateway.kube.shared_task import SharedTasks
 from gateway.model.errors import Code, Failure
-from gateway.model.objects import Obj, dig
+from gateway.model.kubernetes.objects import Obj, dig
 from gateway.model.principal import Identity
 from gateway.model.target import Resource
 

@@ -1,7 +1,7 @@
 """How a request to a cluster fails. Nothing above `kube` sees an error of the HTTP client."""
 
 from gateway.model.errors import Code, Failure
-from gateway.model.objects import object_in
+from gateway.model.kubernetes.objects import object_in
 
 _CODES = {
     403: Code.FORBIDDEN,
@@ -14,7 +14,7 @@ _CODES = {
 _TEXT_SHOWN = 500
 
 
-class Refused(Failure):
+class ClusterRefused(Failure):
     """The cluster, or something in front of it, answered with a status of 300 or more."""
 
     def __init__(self, cluster: str, status: int, body: bytes) -> None:
@@ -31,7 +31,7 @@ class Refused(Failure):
             super().__init__(code, self.detail)
 
 
-class Unanswered(Failure):
+class ClusterUnanswered(Failure):
     """No answer came. `maybe_sent` is False only when the cluster can't have acted on the request."""
 
     def __init__(self, code: Code, message: str, *, maybe_sent: bool) -> None:

@@ -10,8 +10,8 @@ from pydantic.alias_generators import to_camel
 
 from gateway.kube.errors import Unusable
 from gateway.model.errors import Failure, SetupError
-from gateway.model.objects import Obj
-from gateway.model.yaml_reader import read_documents
+from gateway.model.formats.yaml_reader import read_documents
+from gateway.model.kubernetes.objects import Obj
 from gateway.settings import pod_namespace
 
 IN_CLUSTER = "in-cluster"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from gateway.model.objects import Obj
+from gateway.model.kubernetes.objects import Obj
 
 T = TypeVar("T")
 Row = list[Any]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from gateway.kube.lists import Selectors, Span
 from gateway.model.errors import Code, Failure
-from gateway.model.resources import NAMESPACES, WORKLOADS
+from gateway.model.kubernetes.resources import NAMESPACES, WORKLOADS
 from gateway.model.target import Resource, Target
 
 if TYPE_CHECKING:

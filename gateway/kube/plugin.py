@@ -15,7 +15,7 @@ from pydantic.alias_generators import to_camel
 
 from gateway.kube.errors import Unusable
 from gateway.kube.kubeconfig import Plugin, Section, Server
-from gateway.model.objects import Obj
+from gateway.model.kubernetes.objects import Obj
 
 # Shorter than a request's time-out, so that the caller hears what the plugin was waiting for.
 TIMEOUT = 15.0

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from gateway.kube.connection import Connection
-from gateway.kube.errors import Refused
+from gateway.kube.errors import ClusterRefused
 from gateway.kube.prometheus_service import SET_ONE, Service, find_service
 from gateway.kube.prometheus_url import AtUrl
 from gateway.kube.shared_task import SharedTasks
 from gateway.model.errors import Code, Failure
-from gateway.model.objects import Obj, object_in
+from gateway.model.kubernetes.objects import Obj, object_in
 from gateway.model.principal import Identity
 from gateway.settings import PrometheusSettings
 
@@ -91,7 +91,7 @@ class Prometheus:
                 timeout=MAX_SECONDS + 1,
                 max_bytes=MAX_BYTES,
             )
-        except Refused as refusal:
+        except ClusterRefused as refusal:
             if refusal.details.get("kind") != "Status":
                 return _answer(refusal.status, refusal.details, str(service))
             if refusal.code is Code.FORBIDDEN:

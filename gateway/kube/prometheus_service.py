@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from gateway.kube.connection import Connection
-from gateway.kube.errors import Refused
+from gateway.kube.errors import ClusterRefused
 from gateway.kube.lists import Selectors, Span, parameters
 from gateway.model.errors import Code, Failure
-from gateway.model.objects import Obj, dig
-from gateway.model.resources import SERVICES
+from gateway.model.kubernetes.objects import Obj, dig
+from gateway.model.kubernetes.resources import SERVICES
 
 USUAL_NAMESPACES = ("monitoring", "prometheus", "observability", "kube-prometheus-stack", "cattle-monitoring-system")
 SET_ONE = "Whoever runs the gateway can name one with --prometheus-url, or under `prometheus` in the config file."
@@ -46,7 +46,7 @@ async def find_service(connection: Connection) -> Service:
             answer = await connection.request(
                 "GET", SERVICES.path(), identity=None, params=parameters(Selectors(), span)
             )
-        except Refused as refusal:
+        except ClusterRefused as refusal:
             if refusal.code is not Code.FORBIDDEN:
                 raise
             raise _none("No Prometheus is configured, and the gateway may not list Services to find one.") from None

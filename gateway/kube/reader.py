@@ -11,16 +11,16 @@ import orjson
 
 from gateway.kube import tables
 from gateway.kube.clusters import Cluster
-from gateway.kube.errors import Refused
+from gateway.kube.errors import ClusterRefused
 from gateway.kube.lists import AS_METADATA, AS_OBJECTS, AS_TABLE, Chunk, Row, Selectors, Span, parameters
 from gateway.kube.nearest import not_found
 from gateway.kube.together import together
 from gateway.model.decision import Area, Scope
 from gateway.model.errors import Code, Failure
+from gateway.model.kubernetes.objects import Obj, tidy
+from gateway.model.kubernetes.resources import NAMESPACES, WORKLOADS
 from gateway.model.masks import Masks
-from gateway.model.objects import Obj, tidy
 from gateway.model.principal import Identity
-from gateway.model.resources import NAMESPACES, WORKLOADS
 from gateway.model.target import Resource, Target, segment
 
 T = TypeVar("T")
@@ -62,7 +62,7 @@ class Reader:
         self._keep_inside(target.resource, target.place.namespace)
         try:
             return (await self._all_shown([await self._json(target.path)], target.resource))[0]
-        except Refused as refusal:
+        except ClusterRefused as refusal:
             if refusal.status == HTTPStatus.NOT_FOUND:
                 return None
             raise
@@ -122,7 +122,7 @@ class Reader:
         while True:
             try:
                 chunk = await self.chunk(resource, home, selectors, span, metadata_only=metadata_only)
-            except Refused as refusal:
+            except ClusterRefused as refusal:
                 if refusal.status != HTTPStatus.GONE or restarts == _RESTARTS:
                     raise
                 kept, span, restarts = [], replace(span, token=""), restarts + 1
@@ -197,7 +197,7 @@ class Reader:
         """All in one answer, since a continue token would name someone else's namespace."""
         try:
             answer = await self._json(NAMESPACES.path(), params, accept)
-        except Refused as refusal:
+        except ClusterRefused as refusal:
             names = self.area.names
             if refusal.status != HTTPStatus.FORBIDDEN or selectors != Selectors() or self.area.has_wildcards:
                 raise
@@ -211,7 +211,7 @@ class Reader:
     async def _granted_namespace(self, name: str) -> Obj | None:
         try:
             return await self._json(NAMESPACES.path(name=name))
-        except Refused as refusal:
+        except ClusterRefused as refusal:
             if refusal.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN):
                 raise
             # A Role can open what is in a namespace without opening the Namespace itself.

@@ -7,9 +7,9 @@ import orjson
 
 from gateway.kube.lists import Chunk, Row, Selectors
 from gateway.model.errors import Code, Failure
+from gateway.model.kubernetes.objects import Obj, dig, strings
+from gateway.model.kubernetes.resources import CONFIG_MAPS, SECRETS
 from gateway.model.masks import REDACTED, Masks
-from gateway.model.objects import Obj, dig, strings
-from gateway.model.resources import CONFIG_MAPS, SECRETS
 from gateway.model.target import Resource
 
 # Their columns count these entries and show none.

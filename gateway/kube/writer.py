@@ -7,9 +7,9 @@ import orjson
 
 from gateway.kube.clusters import Cluster
 from gateway.model.change import REMOVALS, Change, Method
-from gateway.model.managers import FIELD_MANAGER
-from gateway.model.objects import Obj
-from gateway.model.patches import merged, put, with_parents
+from gateway.model.edits.patches import merged, put, with_parents
+from gateway.model.kubernetes.managers import FIELD_MANAGER
+from gateway.model.kubernetes.objects import Obj
 from gateway.model.principal import Identity
 
 # The API server reads an apply as YAML, which would fold or refuse these characters where JSON leaves them raw.

@@ -8,9 +8,9 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field
 
 from gateway.model.decision import Finding, Level
-from gateway.model.diff import Edit, content, diff
+from gateway.model.edits.diff import Edit, content, diff
 from gateway.model.errors import Code, Failure
-from gateway.model.objects import Obj, dig
+from gateway.model.kubernetes.objects import Obj, dig
 from gateway.model.target import Target
 
 ASSIGNED = "<assigned at execution>"
@@ -19,7 +19,7 @@ ASSIGNED = "<assigned at execution>"
 class Value(BaseModel):
     model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
 
-    def but(self, **fields: Any) -> Self:
+    def replace(self, **fields: Any) -> Self:
         return self.model_copy(update=fields)
 
 
@@ -142,7 +142,7 @@ class Status(StrEnum):
     UNKNOWN = "UNKNOWN"
 
 
-class Problem(Value):
+class RecordedFailure(Value):
     """A failure, as it is kept. The message is masked."""
 
     code: Code
@@ -190,4 +190,4 @@ class Outcome(Value):
     status: Status
     effect: Effect | None = None
     """What really happened, once APPLIED. None if there was nothing to write."""
-    error: Problem | None = None
+    error: RecordedFailure | None = None

@@ -175,7 +175,7 @@ class PlanDecision(Decision):
     """Whether this caller may see the token."""
 
 
-class Sight(Decision):
+class Visibility(Decision):
     """Which plans and audit entries a person sees."""
 
     everything: StrictBool

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, field_validator
 
-from gateway.model.objects import Obj, clone, dig, tidy
+from gateway.model.kubernetes.objects import Obj, clone, dig, tidy
 
 REDACTED = "<redacted>"
 UNCHANGED = "<redacted: unchanged>"

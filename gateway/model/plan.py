@@ -4,10 +4,10 @@ import hashlib
 from collections.abc import Iterable
 from datetime import datetime
 
-from gateway.model.change import Problem, Rehearsal, Status, Value
+from gateway.model.change import RecordedFailure, Rehearsal, Status, Value
 from gateway.model.decision import Level, PlanStatus
 from gateway.model.errors import Code, Failure
-from gateway.model.objects import Obj, canonical
+from gateway.model.kubernetes.objects import Obj, canonical
 from gateway.model.principal import Principal
 from gateway.model.target import Place
 
@@ -40,7 +40,7 @@ class Step(Value):
     status: Status = Status.PENDING
     left_out: bool = False
     """The approver left it out. SKIPPED alone may also mean that a stopped plan never ran it."""
-    error: Problem | None = None
+    error: RecordedFailure | None = None
     report: tuple[str, ...] = ()
     """What became of its changes, where the status doesn't say it all."""
 
@@ -81,7 +81,7 @@ class Plan(Value):
     @property
     def as_approved(self) -> "Plan":
         """To describe it by: without the steps that the approver left out."""
-        return self.but(steps=tuple(step for step in self.steps if not step.left_out))
+        return self.replace(steps=tuple(step for step in self.steps if not step.left_out))
 
     @property
     def places(self) -> set[Place]:

@@ -99,7 +99,7 @@ class Target:
 
 
 @dataclass(frozen=True, slots=True)
-class Aim:
+class RequestedTarget:
     """What a call's arguments name. Whatever they leave open is ""."""
 
     cluster: str = ""

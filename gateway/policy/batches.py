@@ -6,7 +6,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Sequence
 import orjson
 
 from gateway.model.decision import ChangesDecision
-from gateway.model.objects import Obj
+from gateway.model.kubernetes.objects import Obj
 
 MAX_CHANGES = 100
 MAX_BYTES = 2**20

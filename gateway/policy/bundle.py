@@ -15,8 +15,8 @@ from typing import Any, Self
 import orjson
 
 from gateway.model.errors import SetupError
-from gateway.model.objects import Obj
-from gateway.model.yaml_reader import read_documents
+from gateway.model.formats.yaml_reader import read_documents
+from gateway.model.kubernetes.objects import Obj
 from gateway.policy import inputs
 from gateway.policy.command import opa, opa_path
 from gateway.policy.data import Problem, read_data, report, unknown

@@ -10,7 +10,7 @@ from opa_client import AsyncOpaClient
 from yarl import URL
 
 from gateway.model.errors import Code, Failure
-from gateway.model.objects import Obj, dig
+from gateway.model.kubernetes.objects import Obj, dig
 
 TIMEOUT = 4.0
 

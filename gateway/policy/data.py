@@ -16,9 +16,9 @@ from pydantic import ValidationError as ShapeError
 
 from gateway.model.decision import Level
 from gateway.model.errors import Failure
+from gateway.model.formats.yaml_reader import read_documents
+from gateway.model.kubernetes.objects import Obj, dig
 from gateway.model.masks import Masks
-from gateway.model.objects import Obj, dig
-from gateway.model.yaml_reader import read_documents
 from gateway.policy.shipped import OPA
 from gateway.policy.source import SETTINGS, Broken, Source
 

@@ -18,16 +18,16 @@ from gateway.model.decision import (
     Decision,
     PlanAction,
     PlanDecision,
-    Sight,
     ToolKind,
     ToolsDecision,
+    Visibility,
 )
 from gateway.model.errors import Failure
+from gateway.model.kubernetes.objects import Obj
 from gateway.model.masks import Masks
-from gateway.model.objects import Obj
 from gateway.model.plan import Plan
 from gateway.model.principal import Principal
-from gateway.model.target import Aim, Place
+from gateway.model.target import Place, RequestedTarget
 from gateway.policy import inputs
 from gateway.policy.batches import batches, merged
 from gateway.policy.bundle import Bundle
@@ -37,7 +37,7 @@ from gateway.policy.shipped import POLICIES
 from gateway.policy.source import Broken, Source
 from gateway.policy.watch import edits
 from gateway.settings import Settings, pod_namespace
-from gateway.worker import aside
+from gateway.worker import in_thread_if_large
 
 log = structlog.get_logger()
 D = TypeVar("D", bound=Decision)
@@ -109,9 +109,16 @@ class Policy:
         return await self._ask("tools", inputs.tools(caller, tools), ToolsDecision)
 
     async def call(
-        self, caller: Principal, tool: str, kind: ToolKind | None, aim: Aim, *, clusters: Sequence[str], in_plan: bool
+        self,
+        caller: Principal,
+        tool: str,
+        kind: ToolKind | None,
+        target: RequestedTarget,
+        *,
+        clusters: Sequence[str],
+        in_plan: bool,
     ) -> CallDecision:
-        facts = inputs.call(caller, tool, kind, aim, clusters, in_plan) | self._where
+        facts = inputs.call(caller, tool, kind, target, clusters, in_plan) | self._where
         return await self._ask("call", facts, CallDecision)
 
     async def changes(
@@ -129,7 +136,9 @@ class Policy:
         for _ in range(3):
             decisions = []
             described = (
-                await aside((each.effect.before, each.effect.after), inputs.change, each, masks, seen=bool(approved))
+                await in_thread_if_large(
+                    (each.effect.before, each.effect.after), inputs.change, each, masks, seen=bool(approved)
+                )
                 for each in rehearsals
             )
             async for batch in batches(described):
@@ -166,8 +175,8 @@ class Policy:
             raise unavailable("its answer does not have one level for each step")
         return decision
 
-    async def sight(self, caller: Principal, places: Sequence[Place]) -> Sight:
-        return await self._ask("sight", inputs.sight(caller, places), Sight)
+    async def sight(self, caller: Principal, places: Sequence[Place]) -> Visibility:
+        return await self._ask("sight", inputs.sight(caller, places), Visibility)
 
     async def _ask(self, question: str, facts: Obj, shape: type[D]) -> D:
         answer, revision = await self._client.ask(question, facts)

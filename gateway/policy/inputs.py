@@ -5,12 +5,12 @@ from datetime import UTC, datetime
 
 from gateway.model.change import Action, Rehearsal, Status
 from gateway.model.decision import PlanAction, ToolKind
+from gateway.model.kubernetes.objects import Obj, dig
+from gateway.model.kubernetes.resources import BUDGETS
 from gateway.model.masks import Masks
-from gateway.model.objects import Obj, dig
 from gateway.model.plan import Plan
 from gateway.model.principal import Principal
-from gateway.model.resources import BUDGETS
-from gateway.model.target import Aim, Place
+from gateway.model.target import Place, RequestedTarget
 
 NOBODY = Principal("agent", "", "", "")
 
@@ -19,13 +19,15 @@ def tools(caller: Principal, kinds: Mapping[str, ToolKind]) -> Obj:
     return {"caller": _principal(caller), "tools": dict(kinds)}
 
 
-def call(caller: Principal, tool: str, kind: ToolKind | None, aim: Aim, clusters: Sequence[str], in_plan: bool) -> Obj:
+def call(
+    caller: Principal, tool: str, kind: ToolKind | None, target: RequestedTarget, clusters: Sequence[str], in_plan: bool
+) -> Obj:
     return {
         **_context(caller, tool),
         "kind": kind or "unknown",
         "in_plan": in_plan,
         "clusters": list(clusters),
-        "aim": {field: getattr(aim, field) for field in Aim.__slots__},
+        "aim": {field: getattr(target, field) for field in RequestedTarget.__slots__},
     }
 
 
@@ -101,7 +103,7 @@ def samples() -> dict[str, Obj]:
     draft = Plan(id="", description="", proposer=NOBODY, created_at=datetime.now(UTC), since=datetime.now(UTC))
     return {
         "tools": tools(NOBODY, {}),
-        "call": call(NOBODY, "list_clusters", "read", Aim(), (), False) | nowhere,
+        "call": call(NOBODY, "list_clusters", "read", RequestedTarget(), (), False) | nowhere,
         "changes": step(NOBODY, "apply_k8s", {}, None) | nowhere | {"changes": []},
         "plan": plan(NOBODY, PlanAction.VIEW, draft),
         "sight": sight(NOBODY, ()),

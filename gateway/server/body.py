@@ -6,8 +6,8 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gateway.model.errors import Code, Failure
-from gateway.model.json_limits import refuse_crowded
-from gateway.model.objects import MAX_DEPTH
+from gateway.model.formats.json_limits import refuse_crowded
+from gateway.model.kubernetes.objects import MAX_DEPTH
 
 MAX_BODY_BYTES = 10 * 2**20
 

@@ -11,7 +11,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import MCPError
 
 from gateway.model.errors import Code, Failure
-from gateway.model.objects import Obj
+from gateway.model.kubernetes.objects import Obj
 
 
 @asynccontextmanager

@@ -5,8 +5,8 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from gateway.flow.services import Services
-from gateway.flow.sso.broker import Broker
 from gateway.model.principal import Principal
+from gateway.sso.broker import Broker
 
 _METADATA = "/.well-known/oauth-protected-resource"
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Select, bindparam, func, select
 
 from gateway.model.audit import Entry, Event, now
-from gateway.model.decision import Level, Sight
+from gateway.model.decision import Level, Visibility
 from gateway.model.errors import invalid
 from gateway.model.target import Place
 from gateway.store.chain import UNCHAINED, Chain, Verification
@@ -107,18 +107,18 @@ class Audit:
         return await self._database.read(work) if 0 < entry_id < 1 << 63 else None
 
     async def page(
-        self, wanted: AuditFilter, *, sight: Sight | None = None, cursor: str = "", limit: int = 100
+        self, wanted: AuditFilter, *, visibility: Visibility | None = None, cursor: str = "", limit: int = 100
     ) -> Page[Entry]:
         """Newest first."""
-        return await self._page(wanted, sight, cursor, limit)
+        return await self._page(wanted, visibility, cursor, limit)
 
     async def stream(
-        self, wanted: AuditFilter, *, sight: Sight | None = None, with_asked: bool = False
+        self, wanted: AuditFilter, *, visibility: Visibility | None = None, with_asked: bool = False
     ) -> AsyncIterator[Entry]:
         """Oldest first. No transaction stays open while the caller is busy."""
         cursor, limit = "", 20 if with_asked else 1000
         while True:
-            page = await self._page(wanted, sight, cursor, limit, ascending=True, with_asked=with_asked)
+            page = await self._page(wanted, visibility, cursor, limit, ascending=True, with_asked=with_asked)
             for entry in page.items:
                 yield entry
             if not (cursor := page.cursor):
@@ -201,7 +201,7 @@ class Audit:
     async def _page(
         self,
         wanted: AuditFilter,
-        sight: Sight | None,
+        visibility: Visibility | None,
         cursor: str,
         limit: int,
         *,
@@ -216,14 +216,14 @@ class Audit:
             query = query.where(audit.c.time < micros(wanted.until))
 
         def work(connection: Connection) -> Page[Entry]:
-            queries = self._queries(connection, query, wanted, sight)
+            queries = self._queries(connection, query, wanted, visibility)
             page = page_of(connection, queries, (audit.c.time, audit.c.id), cursor, limit, ascending=ascending)
             return Page([from_row(row._mapping, self._keyring) for row in page.items], page.cursor)
 
         return await self._database.read(work, LONG if ascending else DEADLINE)
 
     def _queries(
-        self, connection: Connection, query: Select[Any], wanted: AuditFilter, sight: Sight | None
+        self, connection: Connection, query: Select[Any], wanted: AuditFilter, visibility: Visibility | None
     ) -> list[Select[Any]]:
         def given(**values: Any) -> dict[Any, Any]:
             return {audit.c[name]: value for name, value in values.items() if value}
@@ -231,11 +231,11 @@ class Audit:
         narrow = given(plan_id=wanted.plan_id, agent=wanted.agent)
         broad = given(event=wanted.event, level=wanted.level)
         ways: list[tuple[Select[Any], dict[Any, Any]]] = [(query, {})]
-        if sight and not sight.everything:
+        if visibility and not visibility.everything:
             ways = [
-                (query, given(footprint=self._footprints.within(connection, sight))),
-                (query, given(keeper=sight.owner)),
-                (query.where(audit.c.plan_id.is_(None)), given(person=sight.owner)),
+                (query, given(footprint=self._footprints.within(connection, visibility))),
+                (query, given(keeper=visibility.owner)),
+                (query.where(audit.c.plan_id.is_(None)), given(person=visibility.owner)),
             ]
             ways = [(way, seen) for way, seen in ways if seen]
         return [way.where(*self._database.matching({**narrow, **seen, **broad})) for way, seen in ways]

@@ -101,7 +101,7 @@ def _end_what_was_open(connection: Connection, store: Store) -> None:
     """A token or a link may have been spent since the backup, and must not work a second time."""
     reason = "The store was restored from a backup. This plan may have run since that was made."
     for plan in store.plans.where(connection, schema.plans.c.status.in_(OPEN)):
-        store.plans.writer(plan.but(expires_at=now(), reason=reason))(connection)
+        store.plans.writer(plan.replace(expires_at=now(), reason=reason))(connection)
     for table in (schema.sessions, schema.links):
         connection.execute(table.delete())
     store.audit.record(connection, Entry(event=Event.STORE_RESTORED))

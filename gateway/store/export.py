@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from gateway.model.audit import Entry
-from gateway.model.objects import Obj
+from gateway.model.kubernetes.objects import Obj
 from gateway.model.text import visible
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")

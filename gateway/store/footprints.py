@@ -10,7 +10,7 @@ from functools import lru_cache
 import orjson
 from sqlalchemy import Connection, bindparam, func, select
 
-from gateway.model.decision import Sight
+from gateway.model.decision import Visibility
 from gateway.model.target import Place
 from gateway.store.database import Database
 from gateway.store.keyring import Keyring
@@ -54,8 +54,8 @@ class Footprints:
     def places(self, connection: Connection) -> list[Place]:
         return sorted({place for footprint in self._all(connection).values() for place in footprint})
 
-    def within(self, connection: Connection, sight: Sight) -> list[int]:
-        seen = set(sight.places)
+    def within(self, connection: Connection, visibility: Visibility) -> list[int]:
+        seen = set(visibility.places)
         return [known for known, footprint in self._all(connection).items() if seen.issuperset(footprint)]
 
     def touching(self, connection: Connection, cluster: str) -> list[int]:

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Select, Table, bindparam, func, or_, select
 
 from gateway.model.audit import Entry
 from gateway.model.change import Outcome, Ref, Rehearsal
-from gateway.model.decision import Level, PlanStatus, Sight
+from gateway.model.decision import Level, PlanStatus, Visibility
 from gateway.model.errors import Code, Failure
 from gateway.model.plan import Plan, Step
 from gateway.store import schema
@@ -87,7 +87,7 @@ class Plans:
             self._audit.insert(connection, drafts)
 
         await self._database.write(work)
-        return plan.but(version=plan.version + 1)
+        return plan.replace(version=plan.version + 1)
 
     def writer(self, plan: Plan, holder: str = "") -> Callable[[Connection], None]:
         """Encode a plan now, to write it in a transaction that has its turn."""
@@ -211,7 +211,7 @@ class Plans:
     async def page(
         self,
         *,
-        sight: Sight | None = None,
+        visibility: Visibility | None = None,
         proposer_id: str = "",
         statuses: Sequence[PlanStatus] = (),
         level: Level | None = None,
@@ -230,22 +230,22 @@ class Plans:
             return select(plans).where(*self._database.matching(given))
 
         def work(connection: Connection) -> Page[Plan]:
-            ways = self._ways(connection, sight, cluster)
+            ways = self._ways(connection, visibility, cluster)
             queries = [query(way, status) for way in ways for status in statuses] or [query(way, None) for way in ways]
             page = page_of(connection, queries, (plans.c.position, plans.c.id), cursor, limit)
             return Page(self._rows.read_plans(connection, page.items), page.cursor)
 
         return await self._database.read(work)
 
-    def _ways(self, connection: Connection, sight: Sight | None, cluster: str) -> list[Values]:
+    def _ways(self, connection: Connection, visibility: Visibility | None, cluster: str) -> list[Values]:
         """The ways in which a plan can be in sight and touch the cluster, each as the values that its columns have."""
         touching = {"footprint": self._footprints.touching(connection, cluster)} if cluster else {}
-        if sight is None or sight.everything:
+        if visibility is None or visibility.everything:
             return [touching]
-        seen = set(self._footprints.within(connection, sight))
+        seen = set(self._footprints.within(connection, visibility))
         return [
             {"footprint": list(seen.intersection(touching.get("footprint", seen)))},
-            {"owner": sight.owner, **touching},
+            {"owner": visibility.owner, **touching},
         ]
 
     async def _ids(self, condition: Any) -> list[str]:

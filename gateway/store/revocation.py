@@ -28,7 +28,7 @@ class Revocation:
                 if proposed and not plan.stop_requested:
                     self._plans.stop(connection, plan.id, [_entry(Event.STOP_REQUESTED, plan, by, why)])
             elif proposed or (approved and plan.status is PlanStatus.APPROVED):
-                self._plans.writer(plan.but(expires_at=now(), reason=why))(connection)
+                self._plans.writer(plan.replace(expires_at=now(), reason=why))(connection)
             elif approved:
                 self._plans.writer(_without_approval(plan, ended))(connection)
                 withdrawn = f"{why} Their approval no longer counts."
@@ -37,9 +37,9 @@ class Revocation:
 
 def _without_approval(plan: Plan, person: Principal) -> Plan:
     if left := tuple(approval for approval in plan.approvals if approval.person.id != person.id):
-        return plan.but(approvals=left)
-    steps = tuple(step.but(status=Status.PENDING, left_out=False) for step in plan.steps)
-    return plan.but(approvals=(), approved_digest="", steps=steps)
+        return plan.replace(approvals=left)
+    steps = tuple(step.replace(status=Status.PENDING, left_out=False) for step in plan.steps)
+    return plan.replace(approvals=(), approved_digest="", steps=steps)
 
 
 def _entry(event: Event, plan: Plan, by: str, reason: str) -> Entry:

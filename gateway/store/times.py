@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from gateway.model.audit import now
 from gateway.model.errors import Failure, invalid
-from gateway.model.times import parse_duration
+from gateway.model.formats.times import parse_duration
 
 
 def parse_time(text: str) -> datetime:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Self
 
-from gateway.model.objects import Obj, dig
+from gateway.model.kubernetes.objects import Obj, dig
 
 
 class Event(NamedTuple):

@@ -5,9 +5,9 @@ from typing import Annotated
 from pydantic import Field
 
 from gateway.model.change import Change, Method
-from gateway.model.objects import Obj, controller_of, dig
+from gateway.model.kubernetes.objects import Obj, controller_of, dig
+from gateway.model.kubernetes.workloads import finished
 from gateway.model.target import Target
-from gateway.model.workloads import finished
 from gateway.tools.arguments import Whole
 
 Force = Annotated[bool, Field(description="Ignore PodDisruptionBudgets")]

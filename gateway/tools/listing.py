@@ -5,13 +5,13 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from gateway.kube.errors import Refused
+from gateway.kube.errors import ClusterRefused
 from gateway.kube.lists import Chunk, Row, Selectors, Span
 from gateway.kube.nearest import require_namespace
 from gateway.kube.reader import Reader
 from gateway.kube.together import together
-from gateway.model.fields import FieldPath
-from gateway.model.objects import Obj
+from gateway.model.kubernetes.fields import FieldPath
+from gateway.model.kubernetes.objects import Obj
 from gateway.model.target import Resource
 from gateway.tools.paging import page, unless_forbidden, without_blank_columns
 
@@ -57,14 +57,14 @@ async def list_kind(
 
 async def gather(
     cluster: Reader, resource: Resource, namespace: str | None, selectors: Selectors, keep: Callable[[Obj], T]
-) -> tuple[list[T], list[Refused]]:
+) -> tuple[list[T], list[ClusterRefused]]:
     """What `keep` makes of every object, and the refusals of those namespaces that the cluster's RBAC closes."""
 
-    async def collect(home: str | None) -> list[T] | Refused:
+    async def collect(home: str | None) -> list[T] | ClusterRefused:
         return await unless_forbidden(cluster.collect(resource, home, selectors, keep))
 
     answers = await together(partial(collect, home) for home in await cluster.homes(resource, namespace))
-    refusals = [answer for answer in answers if isinstance(answer, Refused)]
+    refusals = [answer for answer in answers if isinstance(answer, ClusterRefused)]
     if refusals and len(refusals) == len(answers):
         raise refusals[0]
     kept = [item for answer in answers if isinstance(answer, list) for item in answer]

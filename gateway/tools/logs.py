@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from http import HTTPStatus
 
-from gateway.kube.errors import Refused
+from gateway.kube.errors import ClusterRefused
 from gateway.kube.reader import Reader
 from gateway.model.errors import Code, Failure, invalid
-from gateway.model.objects import Obj, dig
+from gateway.model.kubernetes.objects import Obj, dig
 from gateway.model.target import Target
 from gateway.tools.results import MAX_BYTES, ROOM, clip, rest_from
 
@@ -39,12 +39,12 @@ async def _of_container(cluster: Reader, pod: Target, container: str | None, opt
     """Most pods have one container, so the pod itself is read only after a refusal."""
     try:
         return await cluster.log(pod, {**options, "container": container} if container else options)
-    except Refused as refusal:
+    except ClusterRefused as refusal:
         if refusal.status not in (HTTPStatus.BAD_REQUEST, HTTPStatus.NOT_FOUND):
             raise
         try:
             obj = await cluster.get(pod)
-        except Refused:
+        except ClusterRefused:
             raise refusal from None
         names, choices = _names(obj, "containers"), _names(obj, "containers", "initContainers", "ephemeralContainers")
         if container is None and len(names) > 1:

@@ -11,11 +11,11 @@ from operator import itemgetter
 from typing import Self, TypeVar
 from zlib import crc32
 
-from gateway.kube.errors import Refused
+from gateway.kube.errors import ClusterRefused
 from gateway.kube.lists import Chunk, Row, Span
 from gateway.kube.together import together
 from gateway.model.errors import Failure, invalid
-from gateway.model.objects import Obj, dig
+from gateway.model.kubernetes.objects import Obj, dig
 from gateway.tools.results import ROOM, abridge, size
 
 T = TypeVar("T")
@@ -66,7 +66,7 @@ class Page:
     rows: list[Row] = field(default_factory=list)
     used: int = 0
     shortened: bool = False
-    refusals: list[Refused] = field(default_factory=list)
+    refusals: list[ClusterRefused] = field(default_factory=list)
     """Of the sources that the cluster's RBAC closes."""
 
     @property
@@ -117,7 +117,7 @@ async def page(sources: Mapping[str, Source], query: object, limit: int | None, 
         starts = [cursor, *(Cursor(cursor.query, key, fit=cursor.fit) for key in window)]
         chunks = await together(partial(_fetch, sources[start.source], start, wanted) for start in starts)
         for start, chunk in zip(starts, chunks, strict=True):
-            if isinstance(chunk, Refused):
+            if isinstance(chunk, ClusterRefused):
                 filled.refusals.append(chunk)
             else:
                 filled.columns, rows = chunk.columns, chunk.items[start.skip :]
@@ -149,7 +149,7 @@ def page_of(
     continue_: str | None,
     *,
     descending: bool = False,
-    refusals: Sequence[Refused] = (),
+    refusals: Sequence[ClusterRefused] = (),
 ) -> Obj:
     """One page of items that are sorted here, by unique keys. Rows that come or go between pages shift no others."""
     cursor = Cursor.parse(continue_, query)
@@ -161,19 +161,19 @@ def page_of(
     return filled.result(replace(cursor, token=ordered[taken - 1][0]) if taken < len(ordered) else None)
 
 
-async def unless_forbidden(request: Awaitable[T]) -> T | Refused:
+async def unless_forbidden(request: Awaitable[T]) -> T | ClusterRefused:
     try:
         return await request
-    except Refused as refusal:
+    except ClusterRefused as refusal:
         if refusal.status != HTTPStatus.FORBIDDEN:
             raise
         return refusal
 
 
-async def _fetch(source: Source, start: Cursor, wanted: int) -> Chunk[Row] | Refused:
+async def _fetch(source: Source, start: Cursor, wanted: int) -> Chunk[Row] | ClusterRefused:
     try:
         return await unless_forbidden(source(Span(start.skip + wanted, start.token, start.version)))
-    except Refused as refusal:
+    except ClusterRefused as refusal:
         if refusal.status == HTTPStatus.GONE:
             raise _expired(start, dig(refusal.details, "metadata", "continue") or "") from None
         raise

@@ -7,13 +7,13 @@ from gateway.kube.errors import UnknownKind
 from gateway.kube.reader import Reader
 from gateway.model.change import Rehearsal
 from gateway.model.decision import Scope
+from gateway.model.edits.patches import put
 from gateway.model.errors import Code, Failure
+from gateway.model.kubernetes.objects import CHANGE_CAUSE, Obj, dig
+from gateway.model.kubernetes.resources import CRDS, WORKLOADS
 from gateway.model.masks import Masks
-from gateway.model.objects import CHANGE_CAUSE, Obj, dig
-from gateway.model.patches import put
 from gateway.model.plan import MAX_CHANGES
 from gateway.model.principal import Identity
-from gateway.model.resources import CRDS, WORKLOADS
 from gateway.model.target import Key, Resource, Target
 
 

@@ -8,9 +8,9 @@ from pydantic import Field
 from gateway.kube.prometheus import MAX_SECONDS
 from gateway.kube.reader import Reader
 from gateway.model.errors import Code, Failure
-from gateway.model.objects import Obj
-from gateway.model.resources import NAMESPACES
-from gateway.model.times import parse_duration
+from gateway.model.formats.times import parse_duration
+from gateway.model.kubernetes.objects import Obj
+from gateway.model.kubernetes.resources import NAMESPACES
 from gateway.tools.series import MAX_SERIES, shown
 
 MAX_NAMESPACES = 100
@@ -40,7 +40,7 @@ async def confined(cluster: Reader, query: str) -> str:
     """The query as this caller may run it."""
     if cluster.area.whole:
         return query
-    from gateway.model.promql import narrow  # loads the parser, which most gateways never need
+    from gateway.model.formats.promql import narrow  # loads the parser, which most gateways never need
 
     narrowed = narrow(query, await _namespace_pattern(cluster))
     if narrowed.aggregates and cluster.scope.aggregates == "reject":

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from gateway.model.change import Change
 from gateway.model.decision import ToolKind
-from gateway.model.objects import Obj
+from gateway.model.kubernetes.objects import Obj
 from gateway.tools.signature import Signature
 
 Result = str | Obj

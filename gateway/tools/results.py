@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from gateway.model.errors import invalid
-from gateway.model.objects import Obj
+from gateway.model.kubernetes.objects import Obj
 from gateway.tools.registry import Result
 
 MAX_BYTES = 60_000

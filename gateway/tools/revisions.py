@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from gateway.kube.reader import Reader
-from gateway.model.objects import CHANGE_CAUSE, REVISION, Obj, canonical, clone, controller_of, dig
-from gateway.model.resources import CONTROLLER_REVISIONS, REPLICA_SETS
-from gateway.model.selectors import selector_text
+from gateway.model.kubernetes.objects import CHANGE_CAUSE, REVISION, Obj, canonical, clone, controller_of, dig
+from gateway.model.kubernetes.resources import CONTROLLER_REVISIONS, REPLICA_SETS
+from gateway.model.kubernetes.selectors import selector_text
 
 _HASH_LABELS = ("pod-template-hash", "controller-revision-hash")
 

@@ -1,8 +1,8 @@
 """What the tools that change a workload's pod template have in common."""
 
+from gateway.model.edits.patches import pointer, put
 from gateway.model.errors import invalid
-from gateway.model.objects import CHANGE_CAUSE, LAST_APPLIED, Obj, dig
-from gateway.model.patches import pointer, put
+from gateway.model.kubernetes.objects import CHANGE_CAUSE, LAST_APPLIED, Obj, dig
 from gateway.model.target import Target
 
 

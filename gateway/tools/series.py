@@ -6,7 +6,7 @@ from typing import Any
 
 from gateway.kube.prometheus import ASK_FOR_LESS, Answer
 from gateway.model.errors import Code, Failure
-from gateway.model.objects import Obj
+from gateway.model.kubernetes.objects import Obj
 from gateway.tools.results import ROOM, clip_quoted, size
 
 MAX_SERIES = 10_000

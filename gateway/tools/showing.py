@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import orjson
 
-from gateway.model.fields import FieldPath
-from gateway.model.objects import Obj
+from gateway.model.kubernetes.fields import FieldPath
+from gateway.model.kubernetes.objects import Obj
 from gateway.tools.results import MAX_BYTES, ROOM, abridge, clip_quoted, rest_from, size
 
 HOW_TO_GET_THE_REST = (

@@ -11,8 +11,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 from pydantic.alias_generators import to_camel
 
 from gateway.model.errors import Code, Failure, invalid
-from gateway.model.json_limits import refuse_crowded
-from gateway.model.objects import MAX_DEPTH, Obj, too_deep
+from gateway.model.formats.json_limits import refuse_crowded
+from gateway.model.kubernetes.objects import MAX_DEPTH, Obj, too_deep
 
 # Older clients send the first, and one client adds the second to every call.
 _IGNORED = frozenset({"confirmToken", "wait_for_previous"})

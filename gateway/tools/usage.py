@@ -5,13 +5,13 @@ from decimal import Decimal
 from http import HTTPStatus
 from typing import NamedTuple, Self
 
-from gateway.kube.errors import Refused
+from gateway.kube.errors import ClusterRefused
 from gateway.kube.lists import Selectors
 from gateway.kube.reader import Reader
 from gateway.model.errors import Code, Failure
-from gateway.model.objects import Obj
-from gateway.model.quantity import EXACT, quantity
-from gateway.model.resources import NODES, PODS
+from gateway.model.kubernetes.objects import Obj
+from gateway.model.kubernetes.quantity import EXACT, quantity
+from gateway.model.kubernetes.resources import NODES, PODS
 from gateway.model.target import Resource
 from gateway.tools.listing import gather
 
@@ -48,7 +48,7 @@ def totals(*parts: Obj) -> tuple[float, float]:
 
 async def usage(
     cluster: Reader, of: Resource, namespace: str | None, name: str | None, selectors: Selectors
-) -> tuple[list[Usage], list[Refused]]:
+) -> tuple[list[Usage], list[ClusterRefused]]:
     metrics = _METRICS[of]
     target = cluster.target(of, namespace, name) if name and (namespace or not of.namespaced) else None
     only_named = name and selectors == Selectors()
@@ -60,7 +60,7 @@ async def usage(
         found, refusals = await gather(cluster, metrics, namespace, named, Usage.of)
         if found or not only_named:
             return found, refusals
-    except Refused as refusal:
+    except ClusterRefused as refusal:
         if refusal.status not in _ABSENT:
             raise
         raise Failure(

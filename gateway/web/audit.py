@@ -13,7 +13,7 @@ from gateway.model.errors import invalid
 from gateway.store import export
 from gateway.store.audit import AuditFilter
 from gateway.store.times import parse_time
-from gateway.web.visit import Site, Visit
+from gateway.web.page_request import PageRequest, Site
 
 _FORMATS = {
     "jsonl": ("application/x-ndjson", "", export.json_line),
@@ -26,29 +26,31 @@ def routes(site: Site) -> list[Route]:
     return [site.page("/audit", _show), site.page("/audit/export", _export)]
 
 
-def _wanted(visit: Visit) -> AuditFilter:
-    since, until = (parse_time(text) if (text := visit.query(name)) else None for name in ("since", "until"))
+def _wanted(page_request: PageRequest) -> AuditFilter:
+    since, until = (parse_time(text) if (text := page_request.query(name)) else None for name in ("since", "until"))
     return AuditFilter(
         since=since,
         until=until,
-        level=visit.choice("level", Level),
-        agent=visit.query("agent"),
-        plan_id=visit.query("plan"),
-        event=visit.choice("event", Event),
+        level=page_request.choice("level", Level),
+        agent=page_request.query("agent"),
+        plan_id=page_request.query("plan"),
+        event=page_request.choice("event", Event),
     )
 
 
-async def _show(visit: Visit) -> Response:
-    page = await records.audit_page(visit.services, visit.person, _wanted(visit), visit.query("cursor"))
-    return await visit.render("audit.html", page=page, levels=list(Level), events=list(Event))
+async def _show(page_request: PageRequest) -> Response:
+    page = await records.audit_page(
+        page_request.services, page_request.person, _wanted(page_request), page_request.query("cursor")
+    )
+    return await page_request.render("audit.html", page=page, levels=list(Level), events=list(Event))
 
 
-async def _export(visit: Visit) -> Response:
-    name = visit.query("format").lower() or "jsonl"
+async def _export(page_request: PageRequest) -> Response:
+    name = page_request.query("format").lower() or "jsonl"
     if name not in _FORMATS:
         raise invalid(f"There is no format {name[:40]!r}. Choose one of {', '.join(_FORMATS)}.")
     media_type, header, line = _FORMATS[name]
-    entries = await records.audit_stream(visit.services, visit.person, _wanted(visit))
+    entries = await records.audit_stream(page_request.services, page_request.person, _wanted(page_request))
     disposition = f'attachment; filename="plangate-audit-{now():%Y%m%dT%H%M%SZ}.{name}"'
     return StreamingResponse(_chunks(entries, header, line), 200, {"Content-Disposition": disposition}, media_type)
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from markupsafe import Markup
 
-from gateway.model.objects import Obj
+from gateway.model.formats.yaml_writer import write_yaml
+from gateway.model.kubernetes.objects import Obj
 from gateway.model.text import visible
-from gateway.model.yaml_writer import write_yaml
 from gateway.web.alignment import common_ends, shared_lines
 from gateway.web.words import counted
 

@@ -4,31 +4,31 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from gateway.flow import records
-from gateway.model.client_config import CLIENTS, PLACEHOLDER, snippet
-from gateway.web.visit import Site, Visit
+from gateway.model.formats.client_config import CLIENTS, PLACEHOLDER, snippet
+from gateway.web.page_request import PageRequest, Site
 
 
 def routes(site: Site) -> list[Route]:
     return [site.page("/keys", _show), site.form("/keys", _create), site.form("/keys/revoke", _revoke)]
 
 
-def _setups(visit: Visit, key: str) -> list[tuple[str, str, str]]:
-    url = visit.site.settings.public_url
+def _setups(page_request: PageRequest, key: str) -> list[tuple[str, str, str]]:
+    url = page_request.site.settings.public_url
     return [(client.title, client.where, snippet(name, url, key)) for name, client in CLIENTS.items()]
 
 
-async def _show(visit: Visit) -> Response:
-    keys = await records.keys_of(visit.services, visit.person)
-    return await visit.render("keys.html", keys=keys, setups=_setups(visit, PLACEHOLDER))
+async def _show(page_request: PageRequest) -> Response:
+    keys = await records.keys_of(page_request.services, page_request.person)
+    return await page_request.render("keys.html", keys=keys, setups=_setups(page_request, PLACEHOLDER))
 
 
-async def _create(visit: Visit) -> Response:
+async def _create(page_request: PageRequest) -> Response:
     """No redirect follows: the key is kept nowhere, so this answer is the only place that can show it."""
-    name, groups = visit.field("name").strip(), [str(group) for group in visit.form.getlist("group")]
-    key = await records.create_key(visit.services, visit.person, name, groups)
-    return await visit.render("key.html", name=name, key=key, setups=_setups(visit, key))
+    name, groups = page_request.field("name").strip(), [str(group) for group in page_request.form.getlist("group")]
+    key = await records.create_key(page_request.services, page_request.person, name, groups)
+    return await page_request.render("key.html", name=name, key=key, setups=_setups(page_request, key))
 
 
-async def _revoke(visit: Visit) -> Response:
-    await records.revoke_key(visit.services, visit.person, visit.field("name"))
-    return visit.redirect("/keys")
+async def _revoke(page_request: PageRequest) -> Response:
+    await records.revoke_key(page_request.services, page_request.person, page_request.field("name"))
+    return page_request.redirect("/keys")

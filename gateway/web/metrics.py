@@ -4,7 +4,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from gateway.flow.metrics import Metrics
+from gateway.monitoring.metrics import Metrics
 
 
 def metrics_route(metrics: Metrics) -> Route:

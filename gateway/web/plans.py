@@ -11,7 +11,7 @@ from gateway.model.decision import Level, PlanStatus
 from gateway.model.errors import Code, Failure, invalid
 from gateway.model.plan import Plan
 from gateway.web.outline import outline
-from gateway.web.visit import Site, Visit
+from gateway.web.page_request import PageRequest, Site
 
 MAX_REASON = 2000
 
@@ -37,28 +37,28 @@ def routes(site: Site) -> list[Route]:
     ]
 
 
-async def _home(visit: Visit) -> Response:
-    return visit.redirect("/plans")
+async def _home(page_request: PageRequest) -> Response:
+    return page_request.redirect("/plans")
 
 
-async def _list(visit: Visit) -> Response:
-    status, level = visit.choice("status", PlanStatus), visit.choice("level", Level)
-    page = await visit.desk.plans(
-        visit.person,
+async def _list(page_request: PageRequest) -> Response:
+    status, level = page_request.choice("status", PlanStatus), page_request.choice("level", Level)
+    page = await page_request.reviews.plans(
+        page_request.person,
         statuses=[status] if status else [],
         level=level,
-        agent=visit.query("agent"),
-        cluster=visit.query("cluster"),
-        cursor=visit.query("cursor"),
+        agent=page_request.query("agent"),
+        cluster=page_request.query("cluster"),
+        cursor=page_request.query("cursor"),
     )
-    return await visit.render("plans.html", page=page, statuses=list(PlanStatus), levels=list(Level))
+    return await page_request.render("plans.html", page=page, statuses=list(PlanStatus), levels=list(Level))
 
 
-async def _show(visit: Visit) -> Response:
-    review = await visit.desk.review(visit.person, _plan_id(visit))
+async def _show(page_request: PageRequest) -> Response:
+    review = await page_request.reviews.review(page_request.person, _plan_id(page_request))
     quick = _QUICK_SECONDS if len(review.changes) <= _QUICK_CHANGES else 0
-    drift = await _check_drift(visit, review.plan, _DRIFT_SECONDS if visit.query("drift") else quick)
-    return await visit.render(
+    drift = await _check_drift(page_request, review.plan, _DRIFT_SECONDS if page_request.query("drift") else quick)
+    return await page_request.render(
         "plan.html",
         review=review,
         plan=review.plan,
@@ -68,62 +68,62 @@ async def _show(visit: Visit) -> Response:
     )
 
 
-async def _drift(visit: Visit) -> Response:
-    plan = await visit.desk.plan(visit.person, _plan_id(visit))
-    return await visit.render("drift.html", plan=plan, **await _check_drift(visit, plan, _DRIFT_SECONDS))
+async def _drift(page_request: PageRequest) -> Response:
+    plan = await page_request.reviews.plan(page_request.person, _plan_id(page_request))
+    return await page_request.render("drift.html", plan=plan, **await _check_drift(page_request, plan, _DRIFT_SECONDS))
 
 
-async def _check_drift(visit: Visit, plan: Plan, seconds: float) -> dict[str, Any]:
+async def _check_drift(page_request: PageRequest, plan: Plan, seconds: float) -> dict[str, Any]:
     if seconds and plan.status in _WAITING:
         with suppress(TimeoutError):
-            return {"checked": True, "drift": await asyncio.wait_for(visit.desk.drift(plan), seconds)}
+            return {"checked": True, "drift": await asyncio.wait_for(page_request.reviews.drift(plan), seconds)}
     return {"checked": False, "drift": None}
 
 
-async def _progress(visit: Visit) -> Response:
-    plan, done = await visit.desk.progress(visit.person, _plan_id(visit))
+async def _progress(page_request: PageRequest) -> Response:
+    plan, done = await page_request.reviews.progress(page_request.person, _plan_id(page_request))
     return JSONResponse({"status": plan.status, "version": plan.version, "done": done})
 
 
-async def _approve(visit: Visit) -> Response:
-    steps = [str(value) for value in visit.form.getlist("step")]
+async def _approve(page_request: PageRequest) -> Response:
+    steps = [str(value) for value in page_request.form.getlist("step")]
     if not all(step.isascii() and step.isdigit() and len(step) < 10 for step in steps):
         raise invalid("Each `step` must be the number of a step. Reload the plan's page and approve it there.")
-    plan = await visit.desk.approve(
-        visit.person,
-        _plan_id(visit),
+    plan = await page_request.reviews.approve(
+        page_request.person,
+        _plan_id(page_request),
         steps=set(map(int, steps)),
-        seen_digest=visit.field("digest"),
-        confirmed=visit.ticked("confirm"),
-        run=visit.ticked("run"),
+        seen_digest=page_request.field("digest"),
+        confirmed=page_request.ticked("confirm"),
+        run=page_request.ticked("run"),
     )
-    return _to(visit, plan)
+    return _to(page_request, plan)
 
 
-async def _run(visit: Visit) -> Response:
-    return _to(visit, await visit.desk.run(visit.person, _plan_id(visit)))
+async def _run(page_request: PageRequest) -> Response:
+    return _to(page_request, await page_request.reviews.run(page_request.person, _plan_id(page_request)))
 
 
-async def _reject(visit: Visit) -> Response:
-    reason = visit.field("reason").replace("\r\n", "\n").strip()
+async def _reject(page_request: PageRequest) -> Response:
+    reason = page_request.field("reason").replace("\r\n", "\n").strip()
     if not reason:
         raise invalid("Give a reason. The agent reads it, and can then do better.")
     if len(reason) > MAX_REASON:
         raise Failure(Code.TOO_LARGE, f"A reason holds at most {MAX_REASON:,} characters. Go back and shorten it.")
-    return _to(visit, await visit.desk.reject(visit.person, _plan_id(visit), reason))
+    return _to(page_request, await page_request.reviews.reject(page_request.person, _plan_id(page_request), reason))
 
 
-async def _cancel(visit: Visit) -> Response:
-    return _to(visit, await visit.desk.cancel(visit.person, _plan_id(visit)))
+async def _cancel(page_request: PageRequest) -> Response:
+    return _to(page_request, await page_request.reviews.cancel(page_request.person, _plan_id(page_request)))
 
 
-async def _undo(visit: Visit) -> Response:
-    return _to(visit, await visit.desk.undo(visit.person, _plan_id(visit)))
+async def _undo(page_request: PageRequest) -> Response:
+    return _to(page_request, await page_request.reviews.undo(page_request.person, _plan_id(page_request)))
 
 
-def _plan_id(visit: Visit) -> str:
-    return str(visit.request.path_params["plan_id"])
+def _plan_id(page_request: PageRequest) -> str:
+    return str(page_request.request.path_params["plan_id"])
 
 
-def _to(visit: Visit, plan: Plan) -> Response:
-    return visit.redirect(f"/plans/{plan.id}")
+def _to(page_request: PageRequest, plan: Plan) -> Response:
+    return page_request.redirect(f"/plans/{plan.id}")

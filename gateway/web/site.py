@@ -11,16 +11,16 @@ from starlette.routing import BaseRoute, Mount, Router
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Scope
 
-from gateway.flow.plans.review import Desk
+from gateway.flow.plans.review import Reviews
 from gateway.model.errors import Code, Failure
 from gateway.settings import Settings
 from gateway.web import audit, keys, login, plans
 from gateway.web.guard import Guard
+from gateway.web.page_request import PageRequest, Site
 from gateway.web.rendering import STATIC
-from gateway.web.visit import Site, Visit
 
 if TYPE_CHECKING:
-    from gateway.flow.sso.broker import Broker
+    from gateway.sso.broker import Broker
 
 _MAX_FORM_BYTES = 256 * 1024
 _PROBLEMS = {
@@ -30,14 +30,16 @@ _PROBLEMS = {
 }
 
 
-def build_site(desk: Desk, settings: Settings, routes: Sequence[BaseRoute], broker: "Broker | None" = None) -> ASGIApp:
+def build_site(
+    reviews: Reviews, settings: Settings, routes: Sequence[BaseRoute], broker: "Broker | None" = None
+) -> ASGIApp:
     """`routes` need no session, and answer under any host name, as a probe or a scraper uses the pod's address."""
-    site = Site(desk, settings)
+    site = Site(reviews, settings)
 
     async def refused(request: Request, error: Exception) -> Response:
         assert isinstance(error, HTTPException)
         failure = _PROBLEMS.get(error.status_code) or Failure(Code.INVALID_ARGUMENT, error.detail)
-        response = await Visit(site, request).refuse(failure, error.status_code)
+        response = await PageRequest(site, request).refuse(failure, error.status_code)
         response.headers.update(error.headers or {})
         return response
 

@@ -9,8 +9,8 @@ import orjson
 from gateway.flow.plans.review import Shown
 from gateway.model import masks
 from gateway.model.change import Action
-from gateway.model.diff import ABSENT, Edit, Mark, Named, diff, path_text
-from gateway.model.objects import CHANGE_CAUSE, RESTARTED_AT, dig
+from gateway.model.edits.diff import ABSENT, Edit, Mark, Named, diff, path_text
+from gateway.model.kubernetes.objects import CHANGE_CAUSE, RESTARTED_AT, dig
 from gateway.model.text import shortened, visible
 
 VERBS = {Action.DELETE: "delete", Action.EVICT: "evict", Action.UPDATE: "change", Action.CREATE: "create"}

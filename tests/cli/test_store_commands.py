@@ -13,9 +13,9 @@ import pytest
 
 from gateway.cli.main import main
 from gateway.model.audit import now
-from gateway.model.client_config import CLIENTS, snippet
 from gateway.model.decision import Level, PlanStatus
 from gateway.model.errors import Failure
+from gateway.model.formats.client_config import CLIENTS, snippet
 from gateway.model.principal import Identity
 from gateway.settings import Settings
 from gateway.store.audit import AuditFilter

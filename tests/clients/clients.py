@@ -13,7 +13,7 @@ from mcp import Client, StdioServerParameters, stdio_client
 from mcp_types import CallToolResult
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
-from gateway.model.client_config import snippet
+from gateway.model.formats.client_config import snippet
 from gateway.server.client import connect
 from tests.harness.npm import node_environment, node_modules
 from tests.harness.users import Agent

@@ -5,8 +5,8 @@ import secrets
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from gateway.model.patches import merged
-from gateway.model.revert import restoring_patch, reverted
+from gateway.model.edits.patches import merged
+from gateway.model.edits.revert import restoring_patch, reverted
 from tests.execution.support import CONTAINERS, substance
 from tests.harness.cluster import IMAGE, configmap, deployment
 from tests.harness.properties import in_thread

@@ -9,7 +9,7 @@ import pytest
 
 from gateway.children import free_port
 from gateway.kube import connection, route
-from gateway.kube.errors import Refused, Unanswered
+from gateway.kube.errors import ClusterRefused, ClusterUnanswered
 from gateway.model.errors import Code, Failure
 from gateway.model.principal import Identity
 from tests.harness.cluster import configmap, eventually, pod
@@ -30,7 +30,7 @@ def send(ours):
 async def test_a_write_whose_connection_drops_is_never_sent_again(proxy, send, ours, method, cut):
     await who(ours)
     getattr(proxy, cut)(method, "/configmaps")
-    with pytest.raises(Unanswered, match="connection was lost") as raised:
+    with pytest.raises(ClusterUnanswered, match="connection was lost") as raised:
         await send(method, "/api/v1/namespaces/default/configmaps/absent", {"kind": "ConfigMap"})
     assert (raised.value.code, raised.value.maybe_sent) == (Code.CLUSTER_UNREACHABLE, True)
     assert len(proxy.seen(method, "/configmaps")) == 1
@@ -55,7 +55,7 @@ async def test_a_write_does_not_take_a_connection_that_has_been_idle(proxy, send
 @pytest.mark.parametrize("status", [301, 302, 307, 308])
 async def test_a_redirect_is_not_followed(proxy, send, status):
     proxy.answer(status=status, headers={"Location": f"{proxy.url}/api/v1/secrets"})
-    with pytest.raises(Refused, match="Redirects are not followed"):
+    with pytest.raises(ClusterRefused, match="Redirects are not followed"):
         await send("GET", "/version")
     assert len(proxy.requests) == 1
 
@@ -85,7 +85,7 @@ async def test_each_of_many_concurrent_callers_is_seen_as_itself(ours):
 
 async def test_the_clusters_rbac_and_audit_log_see_the_caller(sandbox, namespace, send):
     path = f"/api/v1/namespaces/{namespace}/secrets"
-    with pytest.raises(Refused, match='User "sre" cannot list') as raised:
+    with pytest.raises(ClusterRefused, match='User "sre" cannot list') as raised:
         await send("GET", path, identity=Identity("sre"))
     assert (raised.value.code, raised.value.reason) == (Code.FORBIDDEN, "Forbidden")
     assert (await eventually(lambda: sandbox.audit_entries(path)))[0]["impersonatedUser"]["username"] == "sre"
@@ -96,7 +96,7 @@ async def test_the_clusters_rbac_and_audit_log_see_the_caller(sandbox, namespace
     [Identity(""), Identity(" "), Identity("admin "), Identity("a\r\nImpersonate-Group: b"), Identity("a", ("b\n",))],
 )
 async def test_an_identity_that_a_header_would_change_sends_nothing(proxy, ours, identity):
-    with pytest.raises(Unanswered, match="can't be sent as Impersonate-"):
+    with pytest.raises(ClusterUnanswered, match="can't be sent as Impersonate-"):
         await who(ours, identity)
     assert proxy.requests == []
 
@@ -114,13 +114,13 @@ async def test_a_throttled_read_waits_as_told_and_goes_again(proxy, send):
 )
 async def test_throttling_is_reported_for_a_write_or_when_waiting_wont_do(proxy, send, method, pause, tries):
     proxy.answer(status=429, headers={"Retry-After": pause}, body="Too many requests", times=None)
-    with pytest.raises(Refused, match="429: Too many requests") as raised:
+    with pytest.raises(ClusterRefused, match="429: Too many requests") as raised:
         await send(method, "/version")
     assert (raised.value.status, len(proxy.requests)) == (429, tries)
 
 
 async def test_a_status_object_is_handed_on_whole(send):
-    with pytest.raises(Refused) as raised:
+    with pytest.raises(ClusterRefused) as raised:
         await send("POST", "/api/v1/namespaces/default/configmaps", configmap("Not Valid", "default"))
     error = raised.value
     assert (error.code, error.status, error.reason) == (Code.INVALID_ARGUMENT, 422, "Invalid")
@@ -129,7 +129,7 @@ async def test_a_status_object_is_handed_on_whole(send):
 
 
 async def test_a_missing_crd_answers_in_plain_text(send):
-    with pytest.raises(Refused) as raised:
+    with pytest.raises(ClusterRefused) as raised:
         await send("GET", "/apis/absent.example/v1/things")
     assert (raised.value.code, raised.value.detail, raised.value.details) == (Code.NOT_FOUND, "404 page not found", {})
 
@@ -137,7 +137,7 @@ async def test_a_missing_crd_answers_in_plain_text(send):
 @pytest.mark.parametrize("body", [b"", b"<html>\n<h1>Bad Gateway</h1>" * 999, b"\xff\xfe", b"[1]", b'{"message": 1}'])
 async def test_no_error_is_assumed_to_be_a_status_object(proxy, send, body):
     proxy.answer(status=502, body=body, headers={"Content-Type": "application/json"})
-    with pytest.raises(Refused, match="Cluster 'sandbox' answered 502") as raised:
+    with pytest.raises(ClusterRefused, match="Cluster 'sandbox' answered 502") as raised:
         await send("GET", "/version", max_bytes=10)
     assert raised.value.code == Code.CLUSTER_UNREACHABLE
     assert 0 < len(raised.value.detail) <= 500
@@ -145,13 +145,13 @@ async def test_no_error_is_assumed_to_be_a_status_object(proxy, send, body):
 
 async def test_an_error_page_that_quotes_the_token_is_masked(sandbox, proxy, send):
     proxy.answer(status=400, body=f"bad header Authorization: Bearer {sandbox.token}")
-    with pytest.raises(Refused, match=r"Bearer <redacted>$"):
+    with pytest.raises(ClusterRefused, match=r"Bearer <redacted>$"):
         await send("GET", "/version")
 
 
 async def test_a_sign_in_page_in_place_of_json_is_a_clear_failure(proxy, send):
     proxy.answer(status=200, body="<html>Sign in</html>")
-    with pytest.raises(Unanswered, match="not JSON"):
+    with pytest.raises(ClusterUnanswered, match="not JSON"):
         (await send("GET", "/version")).json()
 
 
@@ -197,7 +197,7 @@ async def test_warnings_that_a_proxy_has_joined_are_told_apart(proxy, send):
 
 async def test_a_write_that_times_out_may_have_been_sent(proxy, send):
     proxy.hold_before("DELETE")
-    with pytest.raises(Unanswered, match="did not answer within 2 s") as raised:
+    with pytest.raises(ClusterUnanswered, match="did not answer within 2 s") as raised:
         await send("DELETE", "/api/v1/namespaces/default/configmaps/absent", timeout=2)
     assert (raised.value.code, raised.value.maybe_sent, len(proxy.requests)) == (Code.TIMEOUT, True, 1)
 
@@ -209,7 +209,7 @@ async def test_dead_and_silent_clusters_fail_their_own_calls_as_never_sent(sandb
         async with all_opened(save(tmp_path / "config", *configs, kubeconfig(sandbox, "live"))) as clusters:
             assert (await who(clusters.get("live")))["username"] == "admin"
             for cause, port in ports.items():
-                with pytest.raises(Unanswered, match=f"127.0.0.1:{port}: .*{cause}") as raised:
+                with pytest.raises(ClusterUnanswered, match=f"127.0.0.1:{port}: .*{cause}") as raised:
                     await who(clusters.get(cause))
                 assert (raised.value.code, raised.value.maybe_sent) == (Code.CLUSTER_UNREACHABLE, False)
                 monkeypatch.setattr(connection, "CONNECT_SECONDS", 0.2)

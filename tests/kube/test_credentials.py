@@ -11,7 +11,7 @@ import pytest
 from yarl import URL
 
 from gateway.kube import credentials, plugin
-from gateway.kube.errors import Refused, Unanswered
+from gateway.kube.errors import ClusterRefused, ClusterUnanswered
 from gateway.model.errors import Code
 from tests.harness.cluster import eventually
 from tests.harness.kubeconfigs import client_certificate, kubeconfig, kubectl, opened, save, who
@@ -121,7 +121,7 @@ async def test_credentials_that_stay_refused_are_not_sent_twice(sandbox, stand_i
         FaultProxy.start(sandbox, tmp_path) as proxy,
         opened(stand_in.config(sandbox, server=proxy.url)) as ours,
     ):
-        with pytest.raises(Refused, match=r"401.*renew") as raised:
+        with pytest.raises(ClusterRefused, match=r"401.*renew") as raised:
             await who(ours)
     assert (raised.value.code, len(proxy.requests)) == (Code.CLUSTER_UNREACHABLE, 1)
 
@@ -149,7 +149,7 @@ async def test_a_failing_plugin_is_reported_and_nothing_is_sent(sandbox, stand_i
         FaultProxy.start(sandbox, tmp_path) as proxy,
         opened(stand_in.config(sandbox, options, server=proxy.url)) as ours,
     ):
-        with pytest.raises(Unanswered, match=cause) as raised:
+        with pytest.raises(ClusterUnanswered, match=cause) as raised:
             await who(ours)
     assert (raised.value.code, raised.value.maybe_sent, proxy.requests) == (Code.CLUSTER_UNREACHABLE, False, [])
     assert CANARY not in raised.value.message
@@ -167,9 +167,9 @@ async def test_a_plugin_that_hangs_is_ended_with_its_children_and_run_again_late
     async with opened(stand_in.config(sandbox)) as ours:
         with monkeypatch.context() as patched:
             patched.setattr(plugin, "TIMEOUT", 2)
-            with pytest.raises(Unanswered, match="got no credentials") as impatient:
+            with pytest.raises(ClusterUnanswered, match="got no credentials") as impatient:
                 await ours.connection.request("GET", "/version", identity=None, timeout=0.05)
-            with pytest.raises(Unanswered, match=r"did not finish within 2 s.*Open the sign-in page"):
+            with pytest.raises(ClusterUnanswered, match=r"did not finish within 2 s.*Open the sign-in page"):
                 await who(ours)
         await eventually(lambda: has_ended(int((stand_in.folder / "pid").read_text())))
         assert (impatient.value.code, impatient.value.maybe_sent, len(stand_in.runs)) == (Code.TIMEOUT, False, 1)
@@ -193,7 +193,7 @@ async def test_in_a_pod_the_service_account_is_used_and_its_token_rotates(
 
     async with opened() as ours:
         assert (ours.id, ours.default_namespace) == ("in-cluster", namespace)
-        with pytest.raises(Refused, match="401"):
+        with pytest.raises(ClusterRefused, match="401"):
             await who(ours)
 
         monkeypatch.setattr(credentials, "REREAD_SECONDS", 0)

@@ -5,9 +5,9 @@ import asyncio
 import pytest
 
 from gateway.kube import discovery as discovery_module
-from gateway.kube.errors import Refused, UnknownKind
-from gateway.model import resources
+from gateway.kube.errors import ClusterRefused, UnknownKind
 from gateway.model.errors import Code, Failure
+from gateway.model.kubernetes import resources
 from gateway.model.principal import Identity
 from gateway.model.target import Resource
 from tests.harness.cluster import eventually
@@ -205,7 +205,7 @@ async def test_a_dead_aggregated_api_is_unavailable_and_harms_only_its_own_calls
                 assert raised.value.code == Code.CLUSTER_UNREACHABLE
             assert resources.DEPLOYMENTS in await discovery.namespaced(identity=None)
             without_aggregation(proxy)
-        with pytest.raises(Refused) as refused:
+        with pytest.raises(ClusterRefused) as refused:
             await ours.connection.request("GET", f"/apis/{group}/v1/things", identity=None)
         assert (refused.value.code, refused.value.details) == (Code.CLUSTER_UNREACHABLE, {})
     finally:

@@ -5,7 +5,7 @@ import asyncio
 import orjson
 import pytest
 
-from gateway.kube.errors import Unanswered
+from gateway.kube.errors import ClusterUnanswered
 from tests.harness.cluster import configmap
 from tests.harness.kubeconfigs import opened
 from tests.harness.proxy import FaultProxy
@@ -34,7 +34,7 @@ async def test_a_held_write_lands_only_when_forwarded(
         fault.release(cut=cut)
         [outcome] = await asyncio.gather(held, return_exceptions=True)
 
-        assert isinstance(outcome, Unanswered) == cut
+        assert isinstance(outcome, ClusterUnanswered) == cut
         assert bool(await cluster.get("ConfigMap", "held", namespace)) == exists_in_the_end
         assert len(proxy.writes) == 2
         assert (await ours.discovery.resource("apps", "deploy", identity=None)).kind == "Deployment"

@@ -7,7 +7,7 @@ from base64 import b64encode
 import pytest
 import yaml
 
-from gateway.kube.errors import Unanswered
+from gateway.kube.errors import ClusterUnanswered
 from gateway.model.errors import Code, SetupError
 from gateway.model.principal import Identity
 from tests.harness.kubeconfigs import (
@@ -178,7 +178,7 @@ async def test_a_broken_context_fails_only_its_own_calls_and_sends_nothing(sandb
     is_list = isinstance(broken, str)
     bad = kubeconfig(sandbox, "bad") | {broken: []} if is_list else kubeconfig(sandbox, "bad", **broken)
     async with all_opened(save(tmp_path / "config", bad, kubeconfig(sandbox, "good"))) as clusters:
-        with pytest.raises(Unanswered, match=f"Cluster 'bad'.*{cause}") as raised:
+        with pytest.raises(ClusterUnanswered, match=f"Cluster 'bad'.*{cause}") as raised:
             await who(clusters.get("bad"))
         assert (await who(clusters.get("good")))["username"] == "admin"
     assert (raised.value.code, raised.value.maybe_sent) == (Code.CLUSTER_UNREACHABLE, False)

@@ -11,7 +11,7 @@ from aiohttp.test_utils import RawTestServer
 from yarl import URL
 
 from gateway.children import free_port
-from gateway.kube.errors import Unanswered
+from gateway.kube.errors import ClusterUnanswered
 from gateway.kube.kubeconfig import Server
 from gateway.kube.route import route_to
 from tests.harness.kubeconfigs import kubeconfig, kubectl, opened, save, who
@@ -91,7 +91,9 @@ async def test_a_proxy_that_fails_is_named_without_its_password(sandbox, tmp_pat
         config = kubeconfig(sandbox, proxy_url=str(url), server=BEHIND["server"])
         causes = {"wrong user": "407|authentication", "dead": "refused", "wrong certificate": "not trusted"}
         async with opened(save(tmp_path / "config", config)) as ours:
-            with pytest.raises(Unanswered, match=rf"the proxy {scheme}://127.0.0.1.*({causes[fault]})") as raised:
+            with pytest.raises(
+                ClusterUnanswered, match=rf"the proxy {scheme}://127.0.0.1.*({causes[fault]})"
+            ) as raised:
                 await who(ours)
     assert not raised.value.maybe_sent
     assert PASSWORD not in raised.value.message

@@ -6,12 +6,12 @@ import threading
 import pytest
 
 from gateway.flow.changes.secrecy import Scrubber, refuse_probing
-from gateway.kube.errors import Refused
+from gateway.kube.errors import ClusterRefused
 from gateway.model import masks as masking
-from gateway.model import resources as kinds
 from gateway.model.change import Change, Method
 from gateway.model.errors import Failure
-from gateway.model.objects import canonical
+from gateway.model.kubernetes import resources as kinds
+from gateway.model.kubernetes.objects import canonical
 from gateway.model.target import Target
 from tests.harness.cluster import configmap
 from tests.harness.steps import apply
@@ -71,7 +71,7 @@ async def test_scrubbing_a_megabyte_takes_linear_time(masks, shape):
 
     for noise in ("Invalid value: [", 'Invalid value: "', ", got &"):
         message = f"weak: {values[0]} {noise * (MB // 16)} {' '.join(values)}"
-        scrubbed = scrubber.error(Refused("sandbox", 400, canonical({"message": message})))
+        scrubbed = scrubber.error(ClusterRefused("sandbox", 400, canonical({"message": message})))
         assert scrubbed.startswith("weak: <redacted>")
         assert "hunter" not in scrubbed
 

@@ -1,9 +1,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.model.diff import ABSENT, content, diff, path_text
-from gateway.model.patches import merge_patch, merged
-from gateway.model.revert import reverted
+from gateway.model.edits.diff import ABSENT, content, diff, path_text
+from gateway.model.edits.patches import merge_patch, merged
+from gateway.model.edits.revert import reverted
 
 
 def shown(before, after):

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.children import stop
-from gateway.flow import notify
-from gateway.flow.messages import inert
 from gateway.model.errors import SetupError
+from gateway.monitoring import notify
+from gateway.monitoring.messages import inert
 from tests.harness.cluster import configmap, deployment, eventually, secret
 from tests.harness.steps import apply, scale
 from tests.ops.observe import counted

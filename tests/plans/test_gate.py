@@ -110,7 +110,7 @@ async def test_a_token_fails_for_altered_steps(shop, gateway, agent, approver):
     token = await agent.token(plan)
     stored = await gateway.store.plans.get(plan["planId"])
     await gateway.store.plans.save(
-        stored.but(steps=tuple(each.but(status=stored.steps[0].status) for each in stored.steps))
+        stored.replace(steps=tuple(each.replace(status=stored.steps[0].status) for each in stored.steps))
     )
 
     error = await agent.refused("apply_plan", planId=plan["planId"], approvalToken=token)

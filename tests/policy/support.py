@@ -13,7 +13,7 @@ from gateway.model.decision import Level
 from gateway.model.errors import Failure
 from gateway.model.plan import Plan, Reach, Step
 from gateway.model.principal import Principal
-from gateway.model.target import Aim, Place, Resource, Target
+from gateway.model.target import Place, RequestedTarget, Resource, Target
 from gateway.policy.bench.scaffold import init
 from gateway.programs import program
 
@@ -66,15 +66,17 @@ def plan(**fields):
     reach = Reach(place=Place("prod", "shop"), level=Level.LOW)
     step = Step(id=1, tool="scale_workload", description="", level=Level.LOW, reach=(reach,), changes=1)
     now = datetime.now(UTC)
-    return Plan(id="plan-1", description="", proposer=AGENT, created_at=now, since=now, steps=(step,)).but(**fields)
+    return Plan(id="plan-1", description="", proposer=AGENT, created_at=now, since=now, steps=(step,)).replace(**fields)
 
 
 async def read(policy, namespace="shop"):
-    return await policy.call(AGENT, "get_k8s", "read", Aim("prod", namespace), clusters=["prod"], in_plan=False)
+    return await policy.call(
+        AGENT, "get_k8s", "read", RequestedTarget("prod", namespace), clusters=["prod"], in_plan=False
+    )
 
 
 async def write(policy):
-    aim = Aim("prod", "shop")
+    aim = RequestedTarget("prod", "shop")
     return await policy.call(AGENT, "scale_workload", "write", aim, clusters=["prod"], in_plan=False)
 
 

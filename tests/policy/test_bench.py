@@ -8,8 +8,8 @@ import pytest
 from gateway.model.audit import Entry, Event
 from gateway.model.decision import PlanAction
 from gateway.model.errors import SetupError
-from gateway.model.target import Aim
-from gateway.model.yaml_writer import write_yaml
+from gateway.model.formats.yaml_writer import write_yaml
+from gateway.model.target import RequestedTarget
 from gateway.policy.bench.build import build
 from gateway.policy.bench.explain import explain
 from gateway.policy.bench.replay import replay
@@ -169,7 +169,10 @@ async def test_replay_passes_over_the_prometheus_setting_for_other_tools(setting
     file.write_text(file.read_text().replace('namespaces: ["*"]  ', "namespaces: [shop]  "))
     async with Policy.start(settings) as policy:
         tools = "list_events", "prometheus_query"
-        decisions = [await policy.call(AGENT, t, "read", Aim("prod"), clusters=["prod"], in_plan=False) for t in tools]
+        decisions = [
+            await policy.call(AGENT, t, "read", RequestedTarget("prod"), clusters=["prod"], in_plan=False)
+            for t in tools
+        ]
     file.write_text(file.read_text().replace("aggregates: scope", "aggregates: reject"))
     assert await replayed(folder, *decisions) == [[], ["aggregates: scope -> reject"]]
 

@@ -11,9 +11,9 @@ import pytest
 from gateway.model.change import Budget, Facts
 from gateway.model.decision import Level, PlanAction, PlanStatus
 from gateway.model.errors import Code, Failure
-from gateway.model.objects import LAST_APPLIED
+from gateway.model.kubernetes.objects import LAST_APPLIED
 from gateway.model.plan import Approval
-from gateway.model.target import Aim, Place
+from gateway.model.target import Place, RequestedTarget
 from gateway.policy.engine import Policy
 from gateway.policy.shipped import QUESTIONS, SCHEMAS
 from tests.policy.support import AGENT, REVIEWER, add_rule, add_settings, deployment, judge, plan, read, rehearsal
@@ -29,12 +29,12 @@ async def test_every_input_fits_its_closed_schema(policy):
     facts = Facts(budgets=(Budget(name="web", disruptions_allowed=0),), dependents={"Pod": 1})
     stop = rehearsal(deployment(), deployment(replicas=0), facts=facts)
     first = await judge(policy, stop)
-    again = await judge(policy, stop.but(**dict(first.verdicts[0])), approved=approved)
+    again = await judge(policy, stop.replace(**dict(first.verdicts[0])), approved=approved)
     decisions = [
         first,
         again,
         await read(policy),
-        await policy.call(AGENT, "nothing", None, Aim(), clusters=[], in_plan=False),
+        await policy.call(AGENT, "nothing", None, RequestedTarget(), clusters=[], in_plan=False),
         await policy.tools(AGENT, {"get_k8s": "read"}),
         await policy.plan(REVIEWER, PlanAction.VIEW, approved),
         await policy.plan(None, PlanAction.EXPIRE, plan()),
@@ -143,7 +143,9 @@ async def test_the_bundle_alone_sets_whitelist_tier_and_lifetime(folder, setting
         tools = await policy.tools(AGENT, {"scale_workload": "write", "apply_k8s": "write"})
         pending = plan(status=PlanStatus.PENDING, since=datetime.now(UTC) + timedelta(hours=1))
         waiting = await policy.plan(AGENT, PlanAction.VIEW, pending)
-        late = await policy.plan(None, PlanAction.EXPIRE, pending.but(since=datetime.now(UTC) - timedelta(seconds=2)))
+        late = await policy.plan(
+            None, PlanAction.EXPIRE, pending.replace(since=datetime.now(UTC) - timedelta(seconds=2))
+        )
     assert tools.whitelist == {"scale_workload": Level.HIGH}
     assert waiting.expires_at == pending.since + timedelta(seconds=2)
     assert (late.allow, late.status) == (True, PlanStatus.EXPIRED)

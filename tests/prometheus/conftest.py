@@ -22,7 +22,7 @@ class Caller:
         scope = Scope(clusters=(cluster.id,), read=area, propose=area, reveal=area, closed=(), aggregates=aggregates)
         self.cluster, self._reader = cluster, Reader(cluster, identity, area, scope, None)
 
-    def but(self, *args, **options):
+    def replace(self, *args, **options):
         return Caller(self.cluster, *args, **options)
 
     async def call(self, name, **arguments):

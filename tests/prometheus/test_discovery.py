@@ -53,7 +53,7 @@ async def test_with_none_the_error_says_how_to_set_one_and_a_later_one_is_found(
 async def test_each_tool_works_through_the_proxy_after_one_search(connect, sandbox, installed, tmp_path):
     async with FaultProxy.start(sandbox, tmp_path) as proxy:
         sre = await connect(proxy.kubeconfig)
-        shop = sre.but(["shop"])
+        shop = sre.replace(["shop"])
 
         assert (await sre.query('load{note=~"a.*\\n.*#"} + 1'))["series"] == 6
         assert (await shop.call("query_range", query="load", start=END - 60, end=END, step="1m"))["series"] == 2
@@ -98,7 +98,7 @@ async def test_a_service_without_pods_is_unreachable(connect, admin):
 async def test_the_proxy_is_used_with_the_callers_own_rights(connect, admin, installed):
     sre = await connect()
     await sre.call("buildinfo")
-    reviewer = sre.but(identity=Identity("reviewer"))
+    reviewer = sre.replace(identity=Identity("reviewer"))
 
     failure = await reviewer.refusal("buildinfo")
     await admin.kubectl("-n=monitoring", "create", "role", "proxy", "--verb=get", "--resource=services/proxy")

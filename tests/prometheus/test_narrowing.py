@@ -11,7 +11,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from gateway.model.errors import Code, Failure
-from gateway.model.promql import narrow
+from gateway.model.formats.promql import narrow
 from tests.harness.prometheus import Prometheus
 from tests.prometheus.samples import END, MINE, ODD_TEXT, of_namespaces
 
@@ -153,7 +153,7 @@ def test_what_this_prometheus_does_not_take_is_narrowed_too(query, narrowed):
     ids=range(8),
 )
 async def test_what_cannot_be_narrowed_is_refused(sre, query, cause):
-    failure = await sre.but(MINE).refusal("query", query=query)
+    failure = await sre.replace(MINE).refusal("query", query=query)
 
     assert (failure.code, cause in failure.message) == (Code.PROM_QUERY_ERROR, True), failure.message
 
@@ -171,23 +171,23 @@ async def seen_by(caller):
 
 
 async def test_grants_by_name_match_whole_names(sre):
-    assert await seen_by(sre.but(["shop", "blog", "b.nk", "", "|"])) == ["blog", "shop"]
+    assert await seen_by(sre.replace(["shop", "blog", "b.nk", "", "|"])) == ["blog", "shop"]
 
 
 async def test_a_grant_of_every_namespace_leaves_out_series_of_none(sre):
-    assert await seen_by(sre.but(["*"])) == ["bank", "blog", "my-shop", "shop", "shopping"]
+    assert await seen_by(sre.replace(["*"])) == ["bank", "blog", "my-shop", "shop", "shopping"]
 
 
 async def test_globs_stand_for_the_namespaces_that_exist(sre, cluster, stack):
     await cluster.create_namespace("shopping")
     stack.push_async_callback(cluster.delete, "Namespace", "shopping")
 
-    assert await seen_by(sre.but(["shopp*", "blog"])) == ["blog", "shopping"]
-    assert (await sre.but(["none-*"]).refusal("query", query="load")).code == Code.POLICY_DENIED
+    assert await seen_by(sre.replace(["shopp*", "blog"])) == ["blog", "shopping"]
+    assert (await sre.replace(["none-*"]).refusal("query", query="load")).code == Code.POLICY_DENIED
 
 
 async def test_label_values_keep_inside_whatever_the_selector(sre):
-    shop = sre.but(["shop"])
+    shop = sre.replace(["shop"])
 
     assert "latency" not in (await shop.call("label_values", label="__name__"))["values"]
     assert (await shop.call("label_values", label="pod", matchSeries='{namespace="bank"}'))["values"] == []
@@ -198,7 +198,7 @@ async def test_a_server_that_ignores_the_selector_gives_a_limited_caller_no_labe
     async def everything(request):
         return web.json_response({"status": "success", "data": ["bank-0"]})
 
-    failure = await (await connect(url=await serve(everything))).but(["shop"]).refusal("label_values", label="pod")
+    failure = await (await connect(url=await serve(everything))).replace(["shop"]).refusal("label_values", label="pod")
 
     assert failure.code == Code.PROM_SCOPE_TOO_LARGE
 
@@ -206,14 +206,14 @@ async def test_a_server_that_ignores_the_selector_gives_a_limited_caller_no_labe
 async def test_a_hundred_namespaces_are_narrowed_to_and_more_are_refused(sre):
     hundred = ["shop", *(f"team-{number}" for number in range(99))]
 
-    assert await seen_by(sre.but(hundred)) == ["shop"]
+    assert await seen_by(sre.replace(hundred)) == ["shop"]
     for namespaces, query in (([*hundred, "blog"], "load"), (hundred, "load or " * 150 + "load")):
-        assert (await sre.but(namespaces).refusal("query", query=query)).code == Code.PROM_SCOPE_TOO_LARGE
+        assert (await sre.replace(namespaces).refusal("query", query=query)).code == Code.PROM_SCOPE_TOO_LARGE
 
 
 async def test_policy_can_refuse_aggregates_to_limited_callers_alone(sre):
-    limited = sre.but(MINE, aggregates="reject")
+    limited = sre.replace(MINE, aggregates="reject")
 
     assert (await limited.refusal("query", query="1 + abs(topk(1, load))")).code == Code.PROM_SCOPE_TOO_LARGE
     assert (await limited.query("sum_over_time(count[5m])"))["series"] == 4
-    assert (await sre.but(aggregates="reject").query("sum(load)"))["series"] == 1
+    assert (await sre.replace(aggregates="reject").query("sum(load)"))["series"] == 1

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.model.errors import Code, Failure
-from gateway.model.times import parse_duration, parse_time
+from gateway.model.formats.times import parse_duration, parse_time
 
 NOW = 1_893_456_000  # 2030-01-01T00:00:00Z
 

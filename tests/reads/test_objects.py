@@ -3,7 +3,7 @@ import json
 import pytest
 import yaml
 
-from gateway.model.objects import LAST_APPLIED
+from gateway.model.kubernetes.objects import LAST_APPLIED
 from tests.harness.cluster import IMAGE, configmap, daemonset, deployment, eventually, pod, service, statefulset
 from tests.harness.custom import instance
 from tests.reads.support import column, install_crd, records

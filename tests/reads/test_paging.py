@@ -9,7 +9,7 @@ from gateway.kube.lists import Chunk
 from gateway.kube.reader import Reader
 from gateway.model.decision import Area, Scope
 from gateway.model.errors import Failure
-from gateway.model.resources import CONFIG_MAPS
+from gateway.model.kubernetes.resources import CONFIG_MAPS
 from gateway.tools.paging import Cursor, page
 from gateway.tools.results import size
 from tests.harness.cluster import configmap, daemonset, deployment, statefulset

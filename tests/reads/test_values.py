@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from kubernetes.utils import parse_quantity
 
 from gateway.model.errors import Failure
-from gateway.model.fields import FieldPath
-from gateway.model.quantity import quantity
-from gateway.model.selectors import selector_text, selects
-from gateway.model.workloads import pod_spec, rollout
+from gateway.model.kubernetes.fields import FieldPath
+from gateway.model.kubernetes.quantity import quantity
+from gateway.model.kubernetes.selectors import selector_text, selects
+from gateway.model.kubernetes.workloads import pod_spec, rollout
 from gateway.tools.results import abridge, render, size
 from tests.harness.cluster import configmap, deployment, job, pod
 

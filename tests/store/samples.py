@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from gateway.model.audit import Entry, Event, now
 from gateway.model.change import Action, Change, Effect, Facts, Method, Rehearsal
-from gateway.model.decision import Asked, Finding, Level, PlanStatus, Sight
+from gateway.model.decision import Asked, Finding, Level, PlanStatus, Visibility
 from gateway.model.errors import Code
 from gateway.model.masks import Masks
 from gateway.model.plan import Plan, Reach, Step
@@ -50,10 +50,10 @@ def call(place=SHOP, **fields):
     return Entry(**{**usual, "cluster": place.cluster, "namespace": place.namespace, "asked": asked, **fields})
 
 
-def sight(*places, owner="reviewer", everything=False):
+def visibility(*places, owner="reviewer", everything=False):
     masks = Masks(fields=(), named_fields=(), names="token", patterns=(), annotations=())
     answer = {"allow": True, "code": Code.POLICY_DENIED, "reasons": (), "admin": False, "masks": masks}
-    return Sight(**answer, everything=everything, places=places, owner=owner)
+    return Visibility(**answer, everything=everything, places=places, owner=owner)
 
 
 async def entries(store, **wanted):

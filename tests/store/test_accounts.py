@@ -197,7 +197,7 @@ async def test_revoking_a_key_ends_its_open_plans_and_stops_its_running_one(stor
     assert await store.plans.get(untouched.id) == untouched
     with pytest.raises(Failure, match="revoked"):
         await store.plans.save(plan(proposer=agent))
-    assert await store.plans.save(ended.but(status=PlanStatus.EXPIRED, expires_at=None))
+    assert await store.plans.save(ended.replace(status=PlanStatus.EXPIRED, expires_at=None))
 
 
 async def test_removing_a_user_ends_their_keys_sessions_and_unspent_approvals(store, sre):
@@ -224,9 +224,9 @@ async def test_removing_a_user_ends_their_keys_sessions_and_unspent_approvals(st
     alone, left = await store.plans.get(alone.id), await store.plans.get(shared.id)
     assert (alone.approvals, alone.approved_digest) == ((), "")
     assert {each.status for each in alone.steps} == {Status.PENDING}
-    assert left == shared.but(approvals=shared.approvals[1:], version=2)
+    assert left == shared.replace(approvals=shared.approvals[1:], version=2)
     with pytest.raises(Failure, match="revoked"):
-        await store.plans.save(reviewing.but(status=PlanStatus.APPROVED, **approved_by(sre)))
+        await store.plans.save(reviewing.replace(status=PlanStatus.APPROVED, **approved_by(sre)))
     assert (await store.audit.verify()).problems == []
 
 

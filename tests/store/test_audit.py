@@ -12,18 +12,18 @@ from gateway.model.errors import Failure
 from gateway.model.target import Place
 from gateway.store import export
 from gateway.store.audit import AuditFilter
-from tests.store.samples import BANK, SHOP, call, entries, plan, sight, sql, step
+from tests.store.samples import BANK, SHOP, call, entries, plan, sql, step, visibility
 
 
 async def names(store, seen=None, **wanted):
     """Newest first, through pages of two; the stream must agree."""
     found, cursor = [], ""
     while True:
-        page = await store.audit.page(AuditFilter(**wanted), sight=seen, cursor=cursor, limit=2)
+        page = await store.audit.page(AuditFilter(**wanted), visibility=seen, cursor=cursor, limit=2)
         found += [entry.name for entry in page.items]
         if not (cursor := page.cursor):
             break
-    assert [entry.name async for entry in store.audit.stream(AuditFilter(**wanted), sight=seen)] == found[::-1]
+    assert [entry.name async for entry in store.audit.stream(AuditFilter(**wanted), visibility=seen)] == found[::-1]
     return found
 
 
@@ -106,15 +106,15 @@ async def test_a_person_sees_the_entries_of_their_places_their_plans_and_their_o
         Entry(event=Event.SIGN_IN, name="own sign-in", person="reviewer"),
         call(name="plan", plan_id=growing.id),
     )
-    assert await names(store, sight(SHOP)) == ["plan", "own sign-in", "own agent", "shop"]
+    assert await names(store, visibility(SHOP)) == ["plan", "own sign-in", "own agent", "shop"]
 
-    await store.plans.save(growing.but(steps=(step(1), step(2, BANK))))
+    await store.plans.save(growing.replace(steps=(step(1), step(2, BANK))))
 
-    assert await names(store, sight(SHOP)) == ["own sign-in", "own agent", "shop"]
-    assert await names(store, sight(SHOP, BANK, owner="nobody")) == ["plan", "own agent", "bank", "shop"]
-    assert await names(store, sight(owner="sre"), plan_id=growing.id) == ["plan"]
-    assert await names(store, sight(owner="")) == []
-    assert len(await names(store, sight(everything=True))) == 6
+    assert await names(store, visibility(SHOP)) == ["own sign-in", "own agent", "shop"]
+    assert await names(store, visibility(SHOP, BANK, owner="nobody")) == ["plan", "own agent", "bank", "shop"]
+    assert await names(store, visibility(owner="sre"), plan_id=growing.id) == ["plan"]
+    assert await names(store, visibility(owner="")) == []
+    assert len(await names(store, visibility(everything=True))) == 6
 
 
 async def test_an_agent_that_names_ever_new_namespaces_crowds_out_nobody(store, monkeypatch):
@@ -125,7 +125,10 @@ async def test_an_agent_that_names_ever_new_namespaces_crowds_out_nobody(store, 
 
     await store.audit.add(call(SHOP, owner="other", name="other"))
 
-    assert await names(store, sight(*await store.places()), since=(await entries(store))[3].time) == ["other", "noisy"]
+    assert await names(store, visibility(*await store.places()), since=(await entries(store))[3].time) == [
+        "other",
+        "noisy",
+    ]
 
 
 async def test_replicas_that_write_at_once_keep_one_chain(store, replica):

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.model.audit import Event, now
-from gateway.model.change import Outcome, Problem, Rehearsal, Status
+from gateway.model.change import Outcome, RecordedFailure, Rehearsal, Status
 from gateway.model.decision import Level, PlanStatus
 from gateway.model.errors import Code, Failure
 from gateway.model.plan import Approval, digest
@@ -16,7 +16,7 @@ from gateway.store import schema
 from gateway.store.keyring import Keyring
 from gateway.store.plan_rows import PlanRows
 from gateway.store.plans import Stale
-from tests.store.samples import AGENT, BANK, SHOP, call, entries, plan, rehearsal, sight, sql, step
+from tests.store.samples import AGENT, BANK, SHOP, call, entries, plan, rehearsal, sql, step, visibility
 
 REVIEWER = Principal("person", "user-1", "reviewer", "reviewer", ("approvers",))
 JSON = st.recursive(
@@ -66,11 +66,11 @@ async def test_an_id_that_no_plan_has_finds_nothing(store):
 async def test_a_stale_save_writes_nothing(store):
     draft = plan()
     first = await store.plans.save(draft)
-    second = await store.plans.save(first.but(description="Second"))
+    second = await store.plans.save(first.replace(description="Second"))
 
     for stale in (draft, first):
         with pytest.raises(Stale):
-            await store.plans.save(stale.but(steps=()), rehearsals=[rehearsal()], audit=[call(plan_id=first.id)])
+            await store.plans.save(stale.replace(steps=()), rehearsals=[rehearsal()], audit=[call(plan_id=first.id)])
 
     assert await store.plans.get(first.id) == second
     assert (await store.plans.rehearsals(first.id), await entries(store)) == ([], [])
@@ -78,7 +78,7 @@ async def test_a_stale_save_writes_nothing(store):
 
 async def test_of_twenty_callers_on_two_replicas_one_takes_the_plan(store, replica):
     approved = await store.plans.save(plan(PlanStatus.APPROVED))
-    applying = approved.but(status=PlanStatus.APPLYING)
+    applying = approved.replace(status=PlanStatus.APPLYING)
 
     results = await asyncio.gather(
         *((store, replica)[number % 2].plans.save(applying, holder=str(number)) for number in range(20)),
@@ -90,18 +90,20 @@ async def test_of_twenty_callers_on_two_replicas_one_takes_the_plan(store, repli
 
 async def test_the_journal_keeps_each_changes_last_outcome_and_ends_the_plan(store):
     started, effect = await running(store), rehearsal().effect
-    failed = Outcome(ref=(1, 0), status=Status.UNKNOWN, effect=effect, error=Problem(code=Code.TIMEOUT, message="Late"))
+    failed = Outcome(
+        ref=(1, 0), status=Status.UNKNOWN, effect=effect, error=RecordedFailure(code=Code.TIMEOUT, message="Late")
+    )
     await store.plans.journal(started.id, "one", outcomes=[Outcome(ref=(1, 0), status=Status.APPLYING, effect=effect)])
     assert await store.plans.version(started.id) == 1
 
-    late, last = rehearsal((1, 1)).but(late=True), step(status=Status.UNKNOWN)
-    end = started.but(status=PlanStatus.PARTIAL_APPLIED, since=now(), reason="No answer", steps=(last,))
+    late, last = rehearsal((1, 1)).replace(late=True), step(status=Status.UNKNOWN)
+    end = started.replace(status=PlanStatus.PARTIAL_APPLIED, since=now(), reason="No answer", steps=(last,))
     audit = [call(event=Event.PLAN_ENDED, plan_id=started.id)]
     await store.plans.journal(
         started.id, "one", outcomes=[failed], steps=[last], rehearsals=[late], audit=audit, end=end
     )
 
-    assert await store.plans.get(started.id) == end.but(version=2)
+    assert await store.plans.get(started.id) == end.replace(version=2)
     assert await store.plans.outcomes(started.id) == {(1, 0): failed}
     assert await store.plans.rehearsals(started.id) == [late]
     assert [entry.event for entry in await entries(store)] == [Event.PLAN_ENDED]
@@ -165,15 +167,19 @@ async def test_pages_list_pending_plans_first_within_filters_and_sight(store):
             if not (cursor := page.cursor):
                 return names
 
-    assert await listed() == await listed(sight=sight(everything=True)) == ["shop", "staging", "empty", "both", "own"]
+    assert (
+        await listed()
+        == await listed(visibility=visibility(everything=True))
+        == ["shop", "staging", "empty", "both", "own"]
+    )
     assert await listed(statuses=[PlanStatus.FAILED, PlanStatus.PENDING]) == ["shop", "staging", "own"]
     assert await listed(level=Level.HIGH) == ["both"]
     assert await listed(agent="reviewer") == await listed(proposer_id=REVIEWER.id) == ["own"]
     assert (await listed(cluster="staging"), await listed(cluster="absent")) == (["staging"], [])
-    assert await listed(sight=sight(SHOP)) == ["shop", "own"]
-    assert await listed(sight=sight(SHOP, BANK, owner="nobody")) == ["shop", "both", "own"]
-    assert await listed(sight=sight(SHOP, staging), cluster="staging") == ["staging"]
-    assert await listed(sight=sight(owner="nobody")) == []
+    assert await listed(visibility=visibility(SHOP)) == ["shop", "own"]
+    assert await listed(visibility=visibility(SHOP, BANK, owner="nobody")) == ["shop", "both", "own"]
+    assert await listed(visibility=visibility(SHOP, staging), cluster="staging") == ["staging"]
+    assert await listed(visibility=visibility(owner="nobody")) == []
     assert await store.places() == sorted([SHOP, BANK, staging])
 
 

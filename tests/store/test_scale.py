@@ -12,7 +12,7 @@ from gateway.settings import Settings
 from gateway.store import schema
 from gateway.store.audit import AuditFilter
 from gateway.store.store import Store
-from tests.store.samples import AGENT, BANK, SHOP, call, plan, sight, step
+from tests.store.samples import AGENT, BANK, SHOP, call, plan, step, visibility
 
 RARE = Place("staging", "rare")
 START = now() - timedelta(days=1)
@@ -53,7 +53,13 @@ def lookups(store):
         *({"agent": "rare"}, {"agent": "copilot"}, {"event": Event.STEP_EXECUTED}, {"plan_id": "rare-0"}),
         *({"plan_id": "rare-0", "level": Level.LOW, "agent": "copilot"}, {"agent": "rare", "event": Event.TOOL_CALL}),
     ]
-    sights = [sight(RARE), sight(SHOP, BANK, RARE), sight(owner="sre"), sight(owner="rare"), sight()]
+    sights = [
+        visibility(RARE),
+        visibility(SHOP, BANK, RARE),
+        visibility(owner="sre"),
+        visibility(owner="rare"),
+        visibility(),
+    ]
     plan_filters = [
         *({}, {"cursor": deep}, {"level": Level.HIGH}, {"level": Level.LOW}, {"agent": "rare"}, {"proposer_id": "r"}),
         *({"statuses": [PlanStatus.FAILED, PlanStatus.APPLIED]}, {"statuses": [PlanStatus.FAILED]}),
@@ -64,8 +70,8 @@ def lookups(store):
     yield "audit, last page", lambda: store.audit.page(AuditFilter(until=soon), cursor=deep, limit=10)
     for seen in sights:
         name = f"{seen.owner} {seen.places}"
-        yield f"audit for {name}", lambda seen=seen: store.audit.page(AuditFilter(), sight=seen, limit=10)
-        yield f"plans for {name}", lambda seen=seen: store.plans.page(sight=seen, limit=10)
+        yield f"audit for {name}", lambda seen=seen: store.audit.page(AuditFilter(), visibility=seen, limit=10)
+        yield f"plans for {name}", lambda seen=seen: store.plans.page(visibility=seen, limit=10)
     for wanted in plan_filters:
         yield f"plans {wanted}", lambda wanted=wanted: store.plans.page(**wanted, limit=10)
     yield "places", store.places

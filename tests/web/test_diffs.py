@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.model.objects import canonical
+from gateway.model.kubernetes.objects import canonical
 from gateway.web.alignment import shared_lines
 from gateway.web.diffs import yaml_diff
 

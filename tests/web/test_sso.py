@@ -13,12 +13,12 @@ from joserfc.jwk import OctKey, RSAKey
 from playwright.async_api import expect
 
 from gateway.children import free_port
-from gateway.flow.sso import issuer as timing
-from gateway.flow.sso.broker import Broker
-from gateway.flow.sso.claims import vouched
 from gateway.model.audit import Event
 from gateway.model.errors import Failure, SetupError
 from gateway.settings import Settings
+from gateway.sso import issuer as timing
+from gateway.sso.broker import Broker
+from gateway.sso.claims import vouched
 from tests.harness.cluster import configmap, eventually
 from tests.harness.gateway import gateway_here
 from tests.harness.oidc import running_issuer

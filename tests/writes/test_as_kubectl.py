@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from gateway.model.diff import content
+from gateway.model.edits.diff import content
 from tests.harness.cluster import ClusterError, configmap, deployment, eventually, job, node, on_node, pod, service
 from tests.harness.steps import apply, delete, patch, restart, retag, scale
 from tests.writes.support import (

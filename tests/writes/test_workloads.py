@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.model.image import Image
+from gateway.model.kubernetes.image import Image
 from tests.harness.cluster import configmap, deployment
 from tests.harness.steps import patch, restart, retag, scale
 from tests.writes.support import autoscaler, edits, images, rollback, warnings, with_metadata

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.model.errors import Failure
-from gateway.model.manifest import read_manifest
-from gateway.model.yaml_reader import read_documents
-from gateway.model.yaml_scalars import WORDS
-from gateway.model.yaml_writer import write_yaml
+from gateway.model.formats.manifest import read_manifest
+from gateway.model.formats.yaml_reader import read_documents
+from gateway.model.formats.yaml_scalars import WORDS
+from gateway.model.formats.yaml_writer import write_yaml
 
 HEAD = "apiVersion: example.com/v1\nkind: Thing\nmetadata: {name: a}\n"
 THING = {"apiVersion": "example.com/v1", "kind": "Thing", "metadata": {"name": "a"}}

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.model.errors import Code, Failure
-from gateway.model.manifest import read_manifest
-from gateway.model.yaml_reader import MAX_BYTES, read_documents
+from gateway.model.formats.manifest import read_manifest
+from gateway.model.formats.yaml_reader import MAX_BYTES, read_documents
 
 CLEAN = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\ndata:\n  note: |\n    café\n    two\n"
 OBJECT = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"note": "café\ntwo\n"}}

@@ -3,8 +3,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gateway.model.formats.yaml_writer import write_yaml
 from gateway.model.text import visible
-from gateway.model.yaml_writer import write_yaml
 
 WRITTEN = """\
 kind: Pod

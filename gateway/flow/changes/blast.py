@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 
 from gateway.flow.changes.reversibility import irreversible
 from gateway.flow.changes.survey import Found, Survey
-from gateway.model import resources as kinds
 from gateway.model.change import Action, Budget, Facts, Method, Rehearsal
-from gateway.model.diff import same
+from gateway.model.edits.diff import same
 from gateway.model.errors import Failure
-from gateway.model.objects import Obj, dig
-from gateway.model.selectors import selects
+from gateway.model.kubernetes import resources as kinds
+from gateway.model.kubernetes.objects import Obj, dig
+from gateway.model.kubernetes.selectors import selects
 from gateway.model.target import Resource, Target
 
 _EXAMPLES = 20
@@ -33,8 +33,8 @@ async def with_facts(
     )
     for each in touched:
         fact = facts[each.ref]
-        budgets = tuple(one.but(evictions=evictions[each.target.namespace, one.name]) for one in fact.budgets)
-        facts[each.ref] = fact.but(budgets=budgets, irreversible=irreversible(each, fact))
+        budgets = tuple(one.replace(evictions=evictions[each.target.namespace, one.name]) for one in fact.budgets)
+        facts[each.ref] = fact.replace(budgets=budgets, irreversible=irreversible(each, fact))
     return [_with(each, facts[each.ref]) if each.ref in facts else each for each in rehearsals]
 
 
@@ -52,7 +52,7 @@ def _with(rehearsal: Rehearsal, facts: Facts) -> Rehearsal:
         for budget in facts.budgets
         if budget.evictions > budget.disruptions_allowed
     )
-    return rehearsal.but(facts=facts, warnings=(*rehearsal.warnings, *warnings))
+    return rehearsal.replace(facts=facts, warnings=(*rehearsal.warnings, *warnings))
 
 
 async def _facts(survey: Survey, rehearsal: Rehearsal, scalers: list[Rehearsal]) -> Facts:
@@ -108,8 +108,8 @@ async def _with_autoscaler(survey: Survey, target: Target, planned: list[Rehears
     for name, autoscaler in autoscalers.items():
         scaled = dig(autoscaler, "spec", "scaleTargetRef")
         if (dig(scaled, "kind"), dig(scaled, "name")) == (target.resource.kind, target.name):
-            return facts.but(autoscaler=name)
-    return facts.but(unknown=facts.unknown + found.unknown)
+            return facts.replace(autoscaler=name)
+    return facts.replace(unknown=facts.unknown + found.unknown)
 
 
 async def _taken(survey: Survey, rehearsal: Rehearsal, before: Obj) -> Found:
@@ -141,8 +141,8 @@ async def _with_reclaim_policy(survey: Survey, target: Target, before: Obj, fact
         try:
             volume = await survey.reader.find(survey.reader.target(kinds.VOLUMES, None, name))
         except Failure:
-            return facts.but(unknown=(*facts.unknown, "the volume's reclaim policy"))
-    return facts.but(reclaim_policy=dig(volume, "spec", "persistentVolumeReclaimPolicy") or "")
+            return facts.replace(unknown=(*facts.unknown, "the volume's reclaim policy"))
+    return facts.replace(reclaim_policy=dig(volume, "spec", "persistentVolumeReclaimPolicy") or "")
 
 
 async def _with_budgets(survey: Survey, namespace: str, labels: dict[str, str], facts: Facts) -> Facts:
@@ -152,4 +152,4 @@ async def _with_budgets(survey: Survey, namespace: str, labels: dict[str, str], 
         for budget in found.objects
         if (selector := dig(budget, "spec", "selector")) is not None and selects(selector, labels)
     )
-    return facts.but(budgets=budgets, unknown=tuple(dict.fromkeys(facts.unknown + found.unknown)))
+    return facts.replace(budgets=budgets, unknown=tuple(dict.fromkeys(facts.unknown + found.unknown)))

@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterable
 from gateway.flow.changes.rehearsal import Failed, Job, rehearse
 from gateway.flow.changes.stage import Stage
 from gateway.model.change import Action, Change, Effect, Facts, Method, Rehearsal
-from gateway.model.diff import Edit, Path, diff, path_text, same
+from gateway.model.edits.diff import Edit, Path, diff, path_text, same
 from gateway.model.errors import Code, Failure
-from gateway.model.managers import managers_of
-from gateway.model.objects import CHANGE_CAUSE, Obj, uid_of
-from gateway.model.resources import CLAIMS, CRDS, NAMESPACES
+from gateway.model.kubernetes.managers import managers_of
+from gateway.model.kubernetes.objects import CHANGE_CAUSE, Obj, uid_of
+from gateway.model.kubernetes.resources import CLAIMS, CRDS, NAMESPACES
 from gateway.model.target import Key, Target
 from gateway.model.text import some
 

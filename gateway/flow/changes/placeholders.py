@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import orjson
 
-from gateway.model import resources as kinds
 from gateway.model.change import ASSIGNED, Change, Effect
+from gateway.model.kubernetes import resources as kinds
+from gateway.model.kubernetes.objects import Obj, canonical, dig, uid_of
 from gateway.model.masks import Trail
-from gateway.model.objects import Obj, canonical, dig, uid_of
 
 _JOB_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
 _TOKEN_VOLUME = "kube-api-access-"

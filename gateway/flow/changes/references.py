@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from gateway.model import resources as kinds
 from gateway.model.change import Action, Change, Method, Rehearsal
-from gateway.model.objects import dig
+from gateway.model.kubernetes import resources as kinds
+from gateway.model.kubernetes.objects import dig
 from gateway.model.target import Key, Target
 
 _RBAC = "rbac.authorization.k8s.io"

@@ -10,16 +10,16 @@ from gateway.flow.changes import ownership, secrecy
 from gateway.flow.changes.placeholders import assigned, well_typed
 from gateway.flow.changes.references import containers, is_new, must_run_first, references
 from gateway.flow.changes.stage import Stage
-from gateway.kube.errors import Refused
+from gateway.kube.errors import ClusterRefused
 from gateway.kube.writer import Reply
 from gateway.model.change import REMOVALS, Action, Change, Effect, Method, Ref, Rehearsal
-from gateway.model.diff import ABSENT, Mark
+from gateway.model.edits.diff import ABSENT, Mark
+from gateway.model.edits.patches import merged, patched, with_parents
 from gateway.model.errors import Code, Failure, invalid
-from gateway.model.objects import LAST_APPLIED, REVISION, Obj, dig, uid_of, version_of
-from gateway.model.patches import merged, patched, with_parents
-from gateway.model.resources import CRDS, DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS
+from gateway.model.kubernetes.objects import LAST_APPLIED, REVISION, Obj, dig, uid_of, version_of
+from gateway.model.kubernetes.resources import CRDS, DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS
 from gateway.model.target import Key
-from gateway.worker import aside
+from gateway.worker import in_thread_if_large
 
 ATTEMPTS = 20
 """How often a request is repeated while others keep changing its object. A rollout in progress takes about five."""
@@ -44,7 +44,7 @@ class Failed(Failure):
         states = live if isinstance(live, dict) else None, planned
         message = secrecy.Scrubber(job.change, job.stage.masks, *states).error(cause)
         code = cause.code
-        if isinstance(cause, Refused) and _is_verdict(cause):
+        if isinstance(cause, ClusterRefused) and _is_verdict(cause):
             by_rbac = cause.status == 403 and _BY_RBAC.search(cause.detail)
             code = Code.FORBIDDEN if by_rbac else Code.DRY_RUN_FAILED
             message = f"The cluster refused the change to {job.change.target}: {message.rstrip('. ')}."
@@ -52,7 +52,7 @@ class Failed(Failure):
         self.ref, self.live, self.cause = job.ref, live, cause
 
 
-def _is_verdict(refusal: Refused) -> bool:
+def _is_verdict(refusal: ClusterRefused) -> bool:
     """Whether it is about the change. The API server answers a misspelt field in an apply with a 500."""
     if refusal.status == 500:
         return refusal.details.get("kind") == "Status"
@@ -104,7 +104,7 @@ class _Rehearser:
         except Failure as failure:
             planned = self._previous.effect.after if self._previous else None
             load = self._change.body, planned, self._live
-            raise await aside(load, Failed, self._job, failure, self._live, planned) from None
+            raise await in_thread_if_large(load, Failed, self._job, failure, self._live, planned) from None
 
     def _check_order(self) -> None:
         change, left = self._change, self._previous and self._previous.effect.after
@@ -148,7 +148,9 @@ class _Rehearser:
             await self._check_fields(after)
         effect, warnings = Effect(before=before, after=after), []
         if self._explain and uid_of(before) and change.method is Method.APPLY:
-            warnings = await aside((before, after), ownership.unrehearsed_removals, change, effect, self._stage.masks)
+            warnings = await in_thread_if_large(
+                (before, after), ownership.unrehearsed_removals, change, effect, self._stage.masks
+            )
         return self._result(effect, warnings, deferred=True)
 
     async def _check_fields(self, new: Obj) -> None:
@@ -156,8 +158,8 @@ class _Rehearser:
         if any(each.target.resource == CRDS for each in self._first):
             return
         try:
-            await self._stage.writer.rehearse(self._change.but(method=Method.APPLY, body=well_typed(new)), None)
-        except Refused as refusal:
+            await self._stage.writer.rehearse(self._change.replace(method=Method.APPLY, body=well_typed(new)), None)
+        except ClusterRefused as refusal:
             if "failed to create typed patch object" in refusal.detail:
                 raise
 
@@ -165,7 +167,7 @@ class _Rehearser:
         if before is not None:
             if self._change.method not in REMOVALS:
                 load = before, self._change.body
-                await aside(load, secrecy.refuse_probing, self._change, before, self._stage.masks)
+                await in_thread_if_large(load, secrecy.refuse_probing, self._change, before, self._stage.masks)
         elif self._change.method not in (Method.APPLY, *REMOVALS):
             raise Failure(Code.NOT_FOUND, f"{self._change.target} does not exist, or won't by then. Create it first.")
 
@@ -173,13 +175,13 @@ class _Rehearser:
         change, known = self._change, self._job.known
         pinned = change.method is Method.APPLY or (known is not None and change.method not in _BY_UID_ALONE)
         if not isinstance(known, Mark) and pinned and not self._previous:
-            with suppress(Refused):
+            with suppress(ClusterRefused):
                 return await self._attempt(known)
         for attempt in range(ATTEMPTS):
             live = await self._read()
             try:
                 return await self._attempt(live)
-            except Refused as refusal:
+            except ClusterRefused as refusal:
                 # Any refusal may only mean that the object has just changed, or gone.
                 stale = refusal.status == 409 or version_of(await self._read()) != version_of(live)
                 if not stale or attempt == ATTEMPTS - 1:
@@ -197,17 +199,21 @@ class _Rehearser:
         reply = await self._dry_run(live, earlier.after if earlier else None)
         effect = Effect(before=before, after=reply.after, assigned=assigned(change, before, reply.after, earlier))
         scrubber = secrecy.Scrubber(change, self._stage.masks, live, earlier.after if earlier else None)
-        warnings = await aside((before, reply.after), scrubber.texts, reply.warnings) if reply.warnings else []
+        warnings = (
+            await in_thread_if_large((before, reply.after), scrubber.texts, reply.warnings) if reply.warnings else []
+        )
         private: list[str] = []
         if self._explain and before and change.method is Method.APPLY:
-            public, private = await aside((before, reply.after), ownership.surprises, change, effect, self._stage.masks)
+            public, private = await in_thread_if_large(
+                (before, reply.after), ownership.surprises, change, effect, self._stage.masks
+            )
             warnings += public
-        return self._result(effect, warnings).but(private_warnings=tuple(private))
+        return self._result(effect, warnings).replace(private_warnings=tuple(private))
 
     async def _dry_run(self, live: Obj | None, on: Obj | None) -> Reply:
         try:
             return await self._stage.writer.rehearse(self._change, live, on=on)
-        except Refused as refusal:
+        except ClusterRefused as refusal:
             if self._change.method is Method.EVICT and refusal.status == 429:
                 return Reply(None, ())  # A budget blocks it for now, which its blast radius will say.
             if self._change.method is Method.JSON_PATCH and refusal.status == 422:

@@ -1,8 +1,8 @@
 """Which changes can't be taken back by putting the object as it was."""
 
-from gateway.model import resources as kinds
 from gateway.model.change import Action, Facts, Rehearsal
-from gateway.model.objects import controller_of, dig
+from gateway.model.kubernetes import resources as kinds
+from gateway.model.kubernetes.objects import controller_of, dig
 
 _LOST_FOR_GOOD = {
     kinds.NAMESPACES.type: "The Namespace would come back empty.",

@@ -10,14 +10,14 @@ from typing import Any
 
 import orjson
 
-from gateway.kube.errors import Refused
-from gateway.model import resources as kinds
+from gateway.kube.errors import ClusterRefused
 from gateway.model.change import REMOVALS, Change, Method
-from gateway.model.diff import COUNTERS, content
+from gateway.model.edits.diff import COUNTERS, content
+from gateway.model.edits.patches import merged, patched, with_parents
 from gateway.model.errors import Code, Failure, invalid
+from gateway.model.kubernetes import resources as kinds
+from gateway.model.kubernetes.objects import Obj, canonical, clone, dig, strings
 from gateway.model.masks import MARKERS, REDACTED, Masks, Span, covered
-from gateway.model.objects import Obj, canonical, clone, dig, strings
-from gateway.model.patches import merged, patched, with_parents
 
 # The API server takes a write to these only if their env vars stay the same, which would confirm a guess.
 _FROZEN = frozenset(kind.type for kind in (kinds.PODS, kinds.JOBS, kinds.CONTROLLER_REVISIONS))
@@ -107,7 +107,7 @@ class Scrubber:
         self._states = [state for state in states if state]
 
     def error(self, failure: Failure) -> str:
-        if not isinstance(failure, Refused):
+        if not isinstance(failure, ClusterRefused):
             return failure.message
         causes = dig(failure.details, "details", "causes") if failure.status == 422 else None
         if causes and all(cause.get("field") for cause in causes):

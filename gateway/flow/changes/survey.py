@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from gateway.kube.reader import Reader
 from gateway.model.errors import Code, Failure
-from gateway.model.objects import Obj, dig
+from gateway.model.kubernetes.objects import Obj, dig
 from gateway.model.target import Resource
 
 T = TypeVar("T")

@@ -12,12 +12,12 @@ from gateway.flow.changes.rehearsal import Failed, Job, rehearse
 from gateway.flow.changes.stage import Stage
 from gateway.flow.services import Services
 from gateway.model.change import Ref, Rehearsal
-from gateway.model.diff import ABSENT, Mark
+from gateway.model.edits.diff import ABSENT, Mark
 from gateway.model.errors import Code, Failure
-from gateway.model.objects import uid_of
+from gateway.model.kubernetes.objects import uid_of
 from gateway.model.plan import Plan
 from gateway.model.principal import Principal
-from gateway.model.target import Aim, Key
+from gateway.model.target import Key, RequestedTarget
 from gateway.tools.registry import cluster_tools
 
 _NOT_THE_OBJECTS_FAULT = (Code.FORBIDDEN, Code.CLUSTER_UNREACHABLE, Code.TIMEOUT)
@@ -92,7 +92,7 @@ class Checker:
             except Failure as failure:
                 raise Halt(old.ref, failure) from None
         return [
-            new.but(deferred=old.deferred, late=old.late, level=old.level, findings=old.findings)
+            new.replace(deferred=old.deferred, late=old.late, level=old.level, findings=old.findings)
             for old, new in zip(approved, fresh, strict=True)
         ]
 
@@ -100,7 +100,7 @@ class Checker:
         """Ask whether this change's step may use its tool on its cluster. Returns the revision that said so."""
         step_id, cluster_id = change.ref[0], change.target.cluster
         call = self._calls[step_id]
-        call.aim = Aim(cluster=cluster_id)
+        call.target = RequestedTarget(cluster=cluster_id)
         try:
             tool = cluster_tools().get(call.tool)
             decision = await gate.ask(self._services, call, tool, in_plan=not self._plan.direct)

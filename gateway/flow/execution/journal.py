@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 from gateway.flow.call import Call
 from gateway.flow.services import Services
 from gateway.model.audit import Entry, Event, now
-from gateway.model.change import Action, Outcome, Problem, Ref, Rehearsal, Status
+from gateway.model.change import Action, Outcome, RecordedFailure, Ref, Rehearsal, Status
 from gateway.model.decision import PlanStatus
 from gateway.model.errors import Code, Failure
 from gateway.model.plan import Plan, Step
-from gateway.model.target import Aim
+from gateway.model.target import RequestedTarget
 
 log = logging.getLogger(__name__)
 
@@ -51,15 +51,17 @@ class Journal:
         step, changes = self.steps[step_id], self.changes[step_id]
         statuses = [self._status(each.ref) for each in changes]
         status = Status.UNKNOWN if Status.UNKNOWN in statuses else Status.FAILED if failure else Status.APPLIED
-        error = Problem.of(failure) if failure else None
-        self.note_step(step.but(status=status, error=error, report=_report(changes, statuses, failed=bool(failure))))
-        call.aim = aim_of(changes)
+        error = RecordedFailure.of(failure) if failure else None
+        self.note_step(
+            step.replace(status=status, error=error, report=_report(changes, statuses, failed=bool(failure)))
+        )
+        call.target = common_target(changes)
         self._unsaved_entries.append(call.step_entry(Event.STEP_EXECUTED, step, failure, action=action_of(changes)))
 
     def stop(self, failure: Failure, call_of: Callable[[int], Call], at: Ref | None = None) -> None:
         """End the step that is running, and the one whose change `at` has failed its check, if that is another."""
         if at and self._status(at) is Status.SKIPPED:
-            self.note(Outcome(ref=at, status=Status.FAILED, error=Problem.of(failure)))
+            self.note(Outcome(ref=at, status=Status.FAILED, error=RecordedFailure.of(failure)))
         for step in list(self.steps.values()):
             running = step.status is Status.APPLYING
             begun = running and any(self._status(each.ref) is not Status.SKIPPED for each in self.changes[step.id])
@@ -92,10 +94,10 @@ class Journal:
         """End the plan. If the store stays down, its lease runs out and recovery ends it."""
         for step in self.steps.values():
             if step.status in (Status.APPROVED, Status.APPLYING):
-                self.note_step(step.but(status=Status.SKIPPED))
+                self.note_step(step.replace(status=Status.SKIPPED))
         for outcome in list(self.outcomes.values()):
             if outcome.status is Status.APPROVED:
-                self.note(outcome.but(status=Status.SKIPPED))
+                self.note(outcome.replace(status=Status.SKIPPED))
         if failure is None:
             status = PlanStatus.APPLIED
         elif any(outcome.effect or outcome.status is Status.UNKNOWN for outcome in self.outcomes.values()):
@@ -103,7 +105,9 @@ class Journal:
         else:
             status = PlanStatus.CANCELED if canceled else PlanStatus.FAILED
         reason = failure.message if failure else ""
-        end = self._plan.but(status=status, since=now(), expires_at=None, reason=reason, steps=(*self.steps.values(),))
+        end = self._plan.replace(
+            status=status, since=now(), expires_at=None, reason=reason, steps=(*self.steps.values(),)
+        )
         self._unsaved_entries.append(Call(None, plan=end).entry(Event.PLAN_ENDED, failure, action=status.value))
         deadline = asyncio.get_running_loop().time() + _PATIENCE_SECONDS
         while True:
@@ -120,11 +124,11 @@ class Journal:
         return outcome.status if outcome and outcome.status is not Status.APPROVED else Status.SKIPPED
 
 
-def aim_of(changes: Sequence[Rehearsal]) -> Aim:
+def common_target(changes: Sequence[Rehearsal]) -> RequestedTarget:
     """What the targets of a step's changes have in common."""
     targets = (each.target for each in changes)
     aims = {(*each.place, each.resource.group, each.resource.plural, each.name) for each in targets}
-    return Aim(*(values[0] if len(set(values)) == 1 else "" for values in zip(*aims, strict=True)))
+    return RequestedTarget(*(values[0] if len(set(values)) == 1 else "" for values in zip(*aims, strict=True)))
 
 
 def action_of(changes: Sequence[Rehearsal]) -> str:

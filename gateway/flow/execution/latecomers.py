@@ -7,7 +7,7 @@ from gateway.flow.changes.rehearsal import Job, rehearse
 from gateway.flow.execution.check import Checker
 from gateway.model.change import Action, Method, Rehearsal
 from gateway.model.errors import Code, Failure
-from gateway.model.objects import controller_of
+from gateway.model.kubernetes.objects import controller_of
 from gateway.model.plan import Plan, Step
 from gateway.tools.registry import cluster_tools
 
@@ -27,4 +27,4 @@ async def latecomers(checker: Checker, plan: Plan, step: Step, done: Sequence[Re
                 "It was left alone. Propose the drain again.",
             )
     seen = tuple({(finding.rule, finding.effect): finding for each in done for finding in each.findings}.values())
-    return [each.but(late=True, level=step.level, findings=seen) for each in await with_facts(stage.survey(), late)]
+    return [each.replace(late=True, level=step.level, findings=seen) for each in await with_facts(stage.survey(), late)]

@@ -16,9 +16,9 @@ from gateway.flow.execution.lookahead import Lookahead
 from gateway.flow.execution.sender import Sender
 from gateway.flow.execution.waits import Waits
 from gateway.flow.services import Services
-from gateway.model.change import Action, Method, Outcome, Problem, Rehearsal, Status
+from gateway.model.change import Action, Method, Outcome, RecordedFailure, Rehearsal, Status
 from gateway.model.errors import Code, Failure
-from gateway.model.objects import version_of
+from gateway.model.kubernetes.objects import version_of
 from gateway.model.plan import Plan, Step
 from gateway.model.principal import Principal
 from gateway.model.text import some
@@ -73,7 +73,7 @@ class Run:
             await self._lookahead.check_all(list(self._changes_of(steps)))
             for index, step in enumerate(steps):
                 self._interrupt()
-                journal.note_step(step.but(status=Status.APPLYING))
+                journal.note_step(step.replace(status=Status.APPLYING))
                 await self._step(step, steps[index + 1 :])
                 journal.end_step(step.id, self._checker.call(step.id), None)
             return None
@@ -139,7 +139,7 @@ class Run:
             "Add ready replicas, or propose the step again with `force`.",
         )
         for each in blocked:
-            self._journal.note(Outcome(ref=each.ref, status=Status.FAILED, error=Problem.of(failure)))
+            self._journal.note(Outcome(ref=each.ref, status=Status.FAILED, error=RecordedFailure.of(failure)))
         return failure
 
     async def _change(self, approved: Rehearsal, upcoming: Iterable[Rehearsal]) -> None:

@@ -10,7 +10,7 @@ from gateway.flow.execution.journal import Journal
 from gateway.flow.execution.run import Run
 from gateway.flow.services import Services
 from gateway.model.audit import Entry
-from gateway.model.change import Outcome, Problem, Rehearsal, Status
+from gateway.model.change import Outcome, RecordedFailure, Rehearsal, Status
 from gateway.model.errors import Code, Failure
 from gateway.model.plan import Plan
 from gateway.model.principal import Principal
@@ -69,7 +69,7 @@ class Runner:
         )
         for outcome in list(journal.outcomes.values()):
             if outcome.status is Status.APPLYING:
-                journal.note(Outcome(ref=outcome.ref, status=Status.UNKNOWN, error=Problem.of(failure)))
+                journal.note(Outcome(ref=outcome.ref, status=Status.UNKNOWN, error=RecordedFailure.of(failure)))
         journal.stop(failure, lambda _: Call(None, plan=plan))
         finished = all(step.status is Status.APPLIED for step in plan.included)
         await journal.close(None if finished else failure)

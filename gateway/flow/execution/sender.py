@@ -5,11 +5,11 @@ from collections.abc import Callable
 from gateway.flow.changes.rehearsal import Failed, Job
 from gateway.flow.execution.check import Checker, Halt
 from gateway.flow.execution.journal import Journal
-from gateway.kube.errors import Refused, Unanswered
-from gateway.model.change import REMOVALS, Effect, Outcome, Problem, Rehearsal, Status
+from gateway.kube.errors import ClusterRefused, ClusterUnanswered
+from gateway.model.change import REMOVALS, Effect, Outcome, RecordedFailure, Rehearsal, Status
 from gateway.model.errors import Code, Failure
-from gateway.model.objects import Obj, uid_of
-from gateway.model.resources import CRDS
+from gateway.model.kubernetes.objects import Obj, uid_of
+from gateway.model.kubernetes.resources import CRDS
 from gateway.model.target import Key
 
 # A proxy that has given up on the API server answers so, whatever the server did.
@@ -23,7 +23,7 @@ class Sender:
         self.removed: dict[Key, Rehearsal] = {}
         """The deletes and evictions that have been sent. Their objects may take a while to go."""
 
-    async def send(self, fresh: Rehearsal) -> Refused | None:
+    async def send(self, fresh: Rehearsal) -> ClusterRefused | None:
         """None once it is written, or the server's refusal if it is certain that nothing was. Else Halt."""
         journal, ref, live = self._journal, fresh.ref, fresh.effect.before
         if live is None and fresh.change.method in REMOVALS:
@@ -39,9 +39,9 @@ class Sender:
         try:
             reply = await self._checker.stages[ref[0]].writer.write(fresh.change, live)
         except Exception as error:
-            if isinstance(error, Refused) and error.status < 500 and error.status not in _GAVE_UP:
+            if isinstance(error, ClusterRefused) and error.status < 500 and error.status not in _GAVE_UP:
                 return error
-            if isinstance(error, Unanswered) and not error.maybe_sent:
+            if isinstance(error, ClusterUnanswered) and not error.maybe_sent:
                 raise self.halt(fresh, error) from None
             raise self._unknown(fresh, error) from None
         self._written(fresh, reply.after)
@@ -57,7 +57,7 @@ class Sender:
         cause = self.halt(fresh, error) if isinstance(error, Failure) else Failure(Code.INTERNAL, "No usable answer.")
         advice = f"The write to {fresh.target} may or may not have happened, and was not sent again. Read it to see."
         halt = Halt(fresh.ref, Failure(cause.code, f"{cause.message} {advice}"))
-        self._journal.note(Outcome(ref=fresh.ref, status=Status.UNKNOWN, error=Problem.of(halt)))
+        self._journal.note(Outcome(ref=fresh.ref, status=Status.UNKNOWN, error=RecordedFailure.of(halt)))
         return halt
 
     def _written(self, fresh: Rehearsal, after: Obj | None) -> None:

@@ -4,13 +4,13 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 
-from gateway.kube.errors import Refused, Unanswered
+from gateway.kube.errors import ClusterRefused, ClusterUnanswered
 from gateway.kube.reader import Reader
 from gateway.model.change import Rehearsal
 from gateway.model.errors import Code, Failure
-from gateway.model.objects import uid_of
-from gateway.model.resources import WORKLOADS
-from gateway.model.workloads import rollout
+from gateway.model.kubernetes.objects import uid_of
+from gateway.model.kubernetes.resources import WORKLOADS
+from gateway.model.kubernetes.workloads import rollout
 
 
 class Waits:
@@ -59,7 +59,7 @@ class Waits:
         while True:
             try:
                 what = await pending()
-            except (Refused, Unanswered) as failure:
+            except (ClusterRefused, ClusterUnanswered) as failure:
                 if failure.code not in (Code.CLUSTER_UNREACHABLE, Code.TIMEOUT):
                     raise
                 what = failure.message.rstrip(".")

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 import orjson
 
 from gateway.flow.plans.draft import Drafted
-from gateway.model.change import Method, Problem, Rehearsal, Status
+from gateway.model.change import Method, RecordedFailure, Rehearsal, Status
 from gateway.model.decision import Level, PlanStatus
-from gateway.model.diff import ABSENT, diff, path_text
+from gateway.model.edits.diff import ABSENT, diff, path_text
+from gateway.model.kubernetes.objects import CHANGE_CAUSE, Obj
 from gateway.model.masks import Masks
-from gateway.model.objects import CHANGE_CAUSE, Obj
 from gateway.model.plan import Plan, Step
 
 _NEXT = {
@@ -84,7 +84,7 @@ def rehearsal_answer(drafted: Drafted, level: Level) -> Obj:
     return {"dryRun": True, "tool": step.tool, "dangerLevel": level, "warnings": warnings, "diff": diff_answer(drafted)}
 
 
-def error_answer(problem: Problem) -> Obj:
+def error_answer(problem: RecordedFailure) -> Obj:
     return {"errorCode": problem.code, "message": problem.message}
 
 

@@ -14,18 +14,18 @@ from gateway.flow.changes.blast import with_facts
 from gateway.flow.changes.rehearsal import Job, rehearse
 from gateway.flow.changes.stage import Stage
 from gateway.flow.changes.survey import Survey
-from gateway.flow.execution.journal import action_of, aim_of
+from gateway.flow.execution.journal import action_of, common_target
 from gateway.flow.services import Services
 from gateway.model.audit import Entry, Event
 from gateway.model.change import Action, Change, Rehearsal
-from gateway.model.diff import ABSENT
+from gateway.model.edits.diff import ABSENT
 from gateway.model.errors import Code, Failure, invalid
 from gateway.model.masks import Masks
 from gateway.model.plan import MAX_CHANGES, Plan, Reach, Step, check_step_count
 from gateway.model.principal import Principal
 from gateway.model.text import some
 from gateway.tools.registry import cluster_tools
-from gateway.worker import aside
+from gateway.worker import in_thread_if_large
 
 _MOST_WARNINGS = 20
 _LARGE_BYTES = 2**20
@@ -51,11 +51,11 @@ class Drafted:
 
     @property
     def load(self) -> object:
-        """What making its diff has to go through."""
+        """The objects to diff. Their size decides whether to use a thread."""
         return [(each.effect.before, each.effect.after) for each in self.rehearsals if each.action is Action.UPDATE]
 
     def entry(self, plan: Plan) -> Entry:
-        self.call.plan, self.call.aim = plan, aim_of(self.rehearsals)
+        self.call.plan, self.call.target = plan, common_target(self.rehearsals)
         return self.call.step_entry(
             Event.STEP_ACCEPTED, plan.steps[self.step.id - 1], action=action_of(self.rehearsals)
         )
@@ -81,7 +81,7 @@ class Draft:
 
     @property
     def plan(self) -> Plan:
-        return self._plan.but(steps=(*self._plan.steps, *(each.step for each in self.added)))
+        return self._plan.replace(steps=(*self._plan.steps, *(each.step for each in self.added)))
 
     @property
     def rehearsals(self) -> list[Rehearsal]:
@@ -132,9 +132,9 @@ class Draft:
         if self._count + len(changes) > MAX_CHANGES:
             raise Failure(Code.TOO_LARGE, f"A plan holds at most {MAX_CHANGES:,} changes. Split it into several.")
         if self._plan.undo_of:
-            changes = [change.but(restores=True) for change in changes]
+            changes = [change.replace(restores=True) for change in changes]
         bodies = [change.body for change in changes]
-        await aside(bodies, _screen, changes)
+        await in_thread_if_large(bodies, _screen, changes)
         self._bytes += len(orjson.dumps([bodies, *preview.seen.values()]))
         if self._bytes > _LARGE_BYTES and not self._has_turn:
             self._has_turn = await self._services.large_draft.acquire()
@@ -153,7 +153,7 @@ class Draft:
         )
         call.note(decision).enforce()
         return [
-            each.but(level=verdict.level, findings=verdict.findings)
+            each.replace(level=verdict.level, findings=verdict.findings)
             for each, verdict in zip(rehearsals, decision.verdicts, strict=True)
         ]
 

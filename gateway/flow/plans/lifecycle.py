@@ -121,7 +121,7 @@ class Lifecycle:
         entries.append(call.entry(Event.PLAN_FINALIZED))
         if plan.status is PlanStatus.APPROVED:
             rehearsals = draft.rehearsals if draft else await self._plans.rehearsals(plan.id)
-            plan = plan.but(approved_digest=digest(plan.steps, rehearsals))
+            plan = plan.replace(approved_digest=digest(plan.steps, rehearsals))
             reasons = decision.reasons or ("The policy approved it: it asks for no person's approval here.",)
             entries.append(Call(None, plan=plan, revision=call.revision).entry(Event.PLAN_APPROVED, reasons=reasons))
         return plan
@@ -142,25 +142,25 @@ class Lifecycle:
         approvals = (*plan.approvals, Approval(person=call.principal, time=now()))
         # While it waits for more approvals it keeps the level of all its steps, since this one may yet be withdrawn.
         level = decision.level if decision.status is PlanStatus.APPROVED else plan.level
-        call.plan = plan = _moved(chosen, decision).but(approvals=approvals, approved_digest=included, level=level)
+        call.plan = plan = _moved(chosen, decision).replace(approvals=approvals, approved_digest=included, level=level)
         event = Event.PLAN_APPROVED if plan.status is PlanStatus.APPROVED else Event.APPROVAL_GIVEN
         steps = ", ".join(str(step.id) for step in plan.included)
         return await self._ledger.save(plan, call.entry(event, reasons=(f"Steps {steps}, digest {included}.",)))
 
     async def reject(self, call: Call, plan: Plan, reason: str) -> Plan:
-        plan = _moved(plan, await self.ask(call, PlanAction.REJECT, plan)).but(reason=reason)
+        plan = _moved(plan, await self.ask(call, PlanAction.REJECT, plan)).replace(reason=reason)
         return await self._ledger.save(plan, call.entry(Event.PLAN_REJECTED, reasons=(reason,)))
 
     async def cancel(self, call: Call, plan: Plan) -> Plan:
         decision = await self.ask(call, PlanAction.CANCEL, plan)
         if decision.status is not PlanStatus.APPLYING:
-            plan = _moved(plan, decision).but(reason=f"Canceled by {call.principal.name}.")
+            plan = _moved(plan, decision).replace(reason=f"Canceled by {call.principal.name}.")
             return await self._ledger.save(plan, call.entry(Event.PLAN_CANCELED))
         entries = [call.entry(Event.STOP_REQUESTED)]
         if not await self._plans.request_stop(plan.id, entries):
             raise Stale
         self._ledger.publish(entries, plan)
-        return plan.but(stop_requested=True)
+        return plan.replace(stop_requested=True)
 
     async def start(self, call: Call, plan: Plan, token: str | None) -> Plan:
         """Spend the token: the one that the proposer presents or, for None, the one that an approver could see."""
@@ -189,27 +189,29 @@ def with_steps(plan: Plan, ticked: Collection[int]) -> Plan:
         if step.id in ticked and kept.issuperset(step.needs):
             kept.add(step.id)
     steps = (
-        step.but(status=Status.PENDING if step.id in kept else Status.SKIPPED, left_out=step.id not in kept)
+        step.replace(status=Status.PENDING if step.id in kept else Status.SKIPPED, left_out=step.id not in kept)
         for step in plan.steps
     )
-    return plan.but(steps=tuple(steps))
+    return plan.replace(steps=tuple(steps))
 
 
 def _moved(plan: Plan, decision: PlanDecision) -> Plan:
-    plan = plan.but(expires_at=decision.expires_at)
+    plan = plan.replace(expires_at=decision.expires_at)
     if decision.status is plan.status:
         return plan
-    plan = plan.but(status=decision.status, since=now())
+    plan = plan.replace(status=decision.status, since=now())
     if decision.status is not PlanStatus.APPROVED:
         return plan
-    steps = tuple(step.but(status=Status.APPROVED) if step.status is Status.PENDING else step for step in plan.steps)
-    return plan.but(approved_at=plan.since, steps=steps)
+    steps = tuple(
+        step.replace(status=Status.APPROVED) if step.status is Status.PENDING else step for step in plan.steps
+    )
+    return plan.replace(approved_at=plan.since, steps=steps)
 
 
 def _graded(plan: Plan, decision: PlanDecision, *, new: int) -> Plan:
     """The plan with its level, and with the levels of its newest steps."""
     old = len(plan.steps) - new
     graded: Sequence[Any] = [
-        step.but(level=level) for step, level in zip(plan.steps, decision.step_levels, strict=True)
+        step.replace(level=level) for step, level in zip(plan.steps, decision.step_levels, strict=True)
     ]
-    return _moved(plan, decision).but(steps=(*plan.steps[:old], *graded[old:]), level=decision.level)
+    return _moved(plan, decision).replace(steps=(*plan.steps[:old], *graded[old:]), level=decision.level)

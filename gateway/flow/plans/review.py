@@ -9,13 +9,13 @@ from gateway.flow.call import Call
 from gateway.flow.execution.check import Checker, Halt
 from gateway.flow.plans.lifecycle import Lifecycle
 from gateway.flow.plans.undo import propose_undo
-from gateway.flow.records import sight_of
+from gateway.flow.records import visibility_of
 from gateway.model.audit import Entry, Event
-from gateway.model.change import REMOVALS, Action, Facts, Method, Outcome, Problem, Ref, Rehearsal, Status
+from gateway.model.change import REMOVALS, Action, Facts, Method, Outcome, RecordedFailure, Ref, Rehearsal, Status
 from gateway.model.decision import Finding, Level, PlanAction, PlanDecision, PlanStatus
 from gateway.model.errors import Code, Failure
+from gateway.model.kubernetes.objects import Obj
 from gateway.model.masks import Masks
-from gateway.model.objects import Obj
 from gateway.model.plan import Plan, digest
 from gateway.model.principal import Principal
 from gateway.model.target import Target
@@ -47,7 +47,7 @@ class Shown:
     facts: Facts
     status: Status | None
     """None if it was never sent."""
-    error: Problem | None
+    error: RecordedFailure | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,10 +71,10 @@ class Drift:
     """Why the plan would be refused if it ran now."""
 
     step: int
-    problem: Problem
+    problem: RecordedFailure
 
 
-class Desk:
+class Reviews:
     def __init__(self, lifecycle: Lifecycle) -> None:
         self._lifecycle, self.services = lifecycle, lifecycle.services
 
@@ -88,9 +88,9 @@ class Desk:
         cluster: str,
         cursor: str,
     ) -> Page[Plan]:
-        sight = await sight_of(self.services, person)
+        visibility = await visibility_of(self.services, person)
         return await self.services.store.plans.page(
-            sight=sight, statuses=statuses, level=level, agent=agent, cluster=cluster, cursor=cursor
+            visibility=visibility, statuses=statuses, level=level, agent=agent, cluster=cluster, cursor=cursor
         )
 
     async def plan(self, person: Principal, plan_id: str) -> Plan:
@@ -101,11 +101,11 @@ class Desk:
         plan, decision = await self._lifecycle.view(Call(person), plan_id)
         store, policy = self.services.store, self.services.policy
         rehearsals, outcomes = await store.plans.rehearsals(plan.id), await store.plans.outcomes(plan.id)
-        sight = await sight_of(self.services, person, places=False)
+        visibility = await visibility_of(self.services, person, places=False)
         whole, changes = await asyncio.to_thread(
             lambda: (
                 digest(plan.steps, rehearsals),
-                [_shown(each, sight.masks, outcomes.get(each.ref)) for each in rehearsals],
+                [_shown(each, visibility.masks, outcomes.get(each.ref)) for each in rehearsals],
             )
         )
         included = plan.approved_digest or whole
@@ -148,7 +148,7 @@ class Desk:
         try:
             await Checker(self.services, plan, plan.proposer, rehearsals).rehearsed(rehearsals)
         except Halt as halt:
-            return Drift(halt.ref[0], Problem.of(halt))
+            return Drift(halt.ref[0], RecordedFailure.of(halt))
         return None
 
     async def approve(

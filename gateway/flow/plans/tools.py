@@ -17,12 +17,12 @@ from gateway.flow.plans.undo import propose_undo
 from gateway.model.audit import now
 from gateway.model.decision import PlanAction, PlanStatus
 from gateway.model.errors import Code, Failure, invalid
-from gateway.model.objects import Obj
+from gateway.model.kubernetes.objects import Obj
 from gateway.model.plan import Plan, check_step_count
 from gateway.tools.arguments import Continue, Whole, any_case
 from gateway.tools.registry import Tool
 from gateway.tools.signature import Arguments, Signature
-from gateway.worker import aside
+from gateway.worker import in_thread_if_large
 
 _APPLY_SECONDS = 25
 _ANSWER_SECONDS = 5
@@ -58,7 +58,9 @@ class Context:
         """A plan that the policy has approved by itself comes with its token."""
         approved = plan.status is PlanStatus.APPROVED
         show_token = approved and (await self.lifecycle.ask(self.call, PlanAction.VIEW, plan)).show_token
-        return await aside([each.load for each in drafted or ()], self.answer, plan, drafted, show_token=show_token)
+        return await in_thread_if_large(
+            [each.load for each in drafted or ()], self.answer, plan, drafted, show_token=show_token
+        )
 
     async def outcome(self, running: Plan) -> Plan:
         """It leaves time to answer: a call that timed out would read as failed, and be retried, while it writes."""
@@ -202,8 +204,10 @@ async def write_directly(context: Context, admitted: Admitted) -> Obj:
 
 async def _rehearsal(context: Context, draft: Draft, action: PlanAction) -> Obj:
     decision = await context.lifecycle.ask(context.call, action, draft.plan)
-    return await aside(draft.added[-1].load, answers.rehearsal_answer, draft.added[-1], decision.step_levels[-1])
+    return await in_thread_if_large(
+        draft.added[-1].load, answers.rehearsal_answer, draft.added[-1], decision.step_levels[-1]
+    )
 
 
 async def _diff(drafted: Drafted) -> Obj:
-    return {"diff": await aside(drafted.load, answers.diff_answer, drafted)}
+    return {"diff": await in_thread_if_large(drafted.load, answers.diff_answer, drafted)}

@@ -17,14 +17,14 @@ from gateway.flow.services import Services
 from gateway.kube.together import together
 from gateway.model.change import Effect, Status
 from gateway.model.decision import PlanAction
-from gateway.model.diff import Path, path_text, same
+from gateway.model.edits.diff import Path, path_text, same
+from gateway.model.edits.revert import edited_by_others, recreatable, restoring_patch, reverted
 from gateway.model.errors import Code, Failure
-from gateway.model.managers import FIELD_MANAGER, managers_of
-from gateway.model.objects import Obj, dig, uid_of
+from gateway.model.kubernetes.managers import FIELD_MANAGER, managers_of
+from gateway.model.kubernetes.objects import Obj, dig, uid_of
 from gateway.model.plan import Plan
 from gateway.model.principal import Principal
-from gateway.model.revert import edited_by_others, recreatable, restoring_patch, reverted
-from gateway.model.target import Aim, Key, Target
+from gateway.model.target import Key, RequestedTarget, Target
 from gateway.tools.registry import cluster_tools
 
 _MOST_NAMED = 10
@@ -68,7 +68,7 @@ async def propose_undo(lifecycle: Lifecycle, call: Call, plan: Plan) -> tuple[Pl
 
 
 async def _stage(services: Services, call: Call, caller: Principal, cluster_id: str) -> Stage:
-    reading = Call(caller, "patch_k8s", aim=Aim(cluster=cluster_id))
+    reading = Call(caller, "patch_k8s", target=RequestedTarget(cluster=cluster_id))
     decision = await gate.ask(services, reading, cluster_tools()[reading.tool], in_plan=True)
     call.note(decision).enforce()
     return Stage(services.clusters.get(cluster_id), caller, decision)

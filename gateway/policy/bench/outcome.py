@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from gateway.model.objects import Obj
+from gateway.model.kubernetes.objects import Obj
 
 
 def outcome(question: str, facts: Obj, answer: Obj) -> dict[str, str]:
@@ -32,11 +32,11 @@ def differences(old: dict[str, str], new: dict[str, str]) -> list[str]:
 
 def _read_scope(facts: Obj, answer: Obj) -> dict[str, str]:
     """Only what shaped this read, or a new grant would show as a change to every call."""
-    scope, aim = answer["scope"], facts["aim"]
-    if not aim["cluster"]:
+    scope, target = answer["scope"], facts["aim"]
+    if not target["cluster"]:
         return {"clusters": _counted(scope["clusters"])}
     aspects = {"unmasked in": _counted(scope["reveal"]["namespaces"])}
-    if not aim["namespace"]:
+    if not target["namespace"]:
         aspects["reads"] = _counted(scope["read"]["namespaces"])
         if facts["tool"].startswith("prometheus_"):
             aspects["aggregates"] = "allow" if scope["read"]["cluster_objects"] else scope["aggregates"]

@@ -1,6 +1,6 @@
 """The reference of a policy's rules, made from their metadata."""
 
-from gateway.model.objects import dig
+from gateway.model.kubernetes.objects import dig
 from gateway.policy.bundle import Bundle
 from gateway.policy.command import opa
 from gateway.policy.layout import heads_of

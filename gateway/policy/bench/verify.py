@@ -7,9 +7,9 @@ from typing import NamedTuple
 import orjson
 
 from gateway.model.errors import Failure, SetupError
-from gateway.model.manifest import read_manifest
-from gateway.model.objects import Obj
-from gateway.model.yaml_reader import MAX_BYTES
+from gateway.model.formats.manifest import read_manifest
+from gateway.model.formats.yaml_reader import MAX_BYTES
+from gateway.model.kubernetes.objects import Obj
 from gateway.policy.bundle import Bundle
 from gateway.policy.command import opa
 from gateway.policy.data import dead_entries, report

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from difflib import get_close_matches
 
-from gateway.model.objects import Obj, dig
-from gateway.model.workloads import condition, rollout
+from gateway.model.kubernetes.objects import Obj, dig
+from gateway.model.kubernetes.workloads import condition, rollout
 from gateway.tools.diagnosis.symptoms import CRASHES, Patient
 from gateway.tools.events import Event
 

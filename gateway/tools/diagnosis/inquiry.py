@@ -9,11 +9,11 @@ from gateway.kube.lists import Selectors
 from gateway.kube.reader import Reader
 from gateway.kube.together import together
 from gateway.model.errors import Code, Failure
-from gateway.model.objects import Obj, dig
-from gateway.model.resources import CLAIMS, EVENTS, JOBS, PODS, SECRETS, SERVICES, WORKLOADS
-from gateway.model.selectors import selector_text
+from gateway.model.kubernetes.objects import Obj, dig
+from gateway.model.kubernetes.resources import CLAIMS, EVENTS, JOBS, PODS, SECRETS, SERVICES, WORKLOADS
+from gateway.model.kubernetes.selectors import selector_text
+from gateway.model.kubernetes.workloads import images, pod_spec
 from gateway.model.target import Resource
-from gateway.model.workloads import images, pod_spec
 from gateway.tools.diagnosis import causes, references
 from gateway.tools.diagnosis.report import report
 from gateway.tools.diagnosis.symptoms import CRASHES, Patient

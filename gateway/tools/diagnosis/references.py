@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from gateway.kube.reader import Reader
-from gateway.model.objects import Obj, dig
-from gateway.model.resources import CLAIMS, CONFIG_MAPS, SECRETS
+from gateway.model.kubernetes.objects import Obj, dig
+from gateway.model.kubernetes.resources import CLAIMS, CONFIG_MAPS, SECRETS
+from gateway.model.kubernetes.workloads import containers
 from gateway.model.target import Resource
-from gateway.model.workloads import containers
 
 Needs = dict[tuple[Resource, str], set[str]]
 """Each object, with the keys that it must have."""

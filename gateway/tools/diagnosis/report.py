@@ -1,6 +1,6 @@
 """A diagnosis in under 4 KB, with what matters first."""
 
-from gateway.model.objects import Obj
+from gateway.model.kubernetes.objects import Obj
 from gateway.tools.events import Event
 from gateway.tools.logs import split_lines
 from gateway.tools.results import abridge, clip_quoted, size

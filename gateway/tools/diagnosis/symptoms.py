@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Self
 
-from gateway.model.objects import Obj, controller_of, dig
-from gateway.model.workloads import condition, containers, finished
+from gateway.model.kubernetes.objects import Obj, controller_of, dig
+from gateway.model.kubernetes.workloads import condition, containers, finished
 
 CRASHES = ("OOMKilled", "CrashLoopBackOff", "Crashed")
 

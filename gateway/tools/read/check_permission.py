@@ -4,7 +4,7 @@ from pydantic import Field
 
 from gateway.kube.reader import Reader
 from gateway.model.errors import invalid
-from gateway.model.resources import NAMESPACES
+from gateway.model.kubernetes.resources import NAMESPACES
 from gateway.tools.arguments import ApiGroup, Namespace, ResourceName
 from gateway.tools.permissions import VERBS, may_know, policy_refusal, unreachable
 from gateway.tools.registry import Result, read_tool

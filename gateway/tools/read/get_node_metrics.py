@@ -1,6 +1,6 @@
 from gateway.kube.lists import Selectors
 from gateway.kube.reader import Reader
-from gateway.model.resources import NODES
+from gateway.model.kubernetes.resources import NODES
 from gateway.tools.arguments import Limit, ListOption, Name
 from gateway.tools.paging import page_of
 from gateway.tools.registry import Result, read_tool

@@ -1,5 +1,5 @@
 from gateway.kube.reader import Reader
-from gateway.model.resources import PODS
+from gateway.model.kubernetes.resources import PODS
 from gateway.tools.arguments import Fields, Name, Namespace
 from gateway.tools.registry import Result, read_tool
 from gateway.tools.showing import show

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from gateway.kube.reader import Reader
 from gateway.model.errors import invalid
-from gateway.model.resources import PODS
+from gateway.model.kubernetes.resources import PODS
 from gateway.tools.arguments import Name, Namespace, Offset, Whole
 from gateway.tools.logs import newest_that_fit, part_from, split_lines, tail
 from gateway.tools.registry import Result, read_tool

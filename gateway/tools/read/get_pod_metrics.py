@@ -2,7 +2,7 @@ from typing import Annotated, Literal
 
 from gateway.kube.lists import Row, Selectors
 from gateway.kube.reader import Reader
-from gateway.model.resources import PODS
+from gateway.model.kubernetes.resources import PODS
 from gateway.tools.arguments import Limit, ListOption, Name, Namespace, any_case
 from gateway.tools.paging import page_of
 from gateway.tools.registry import Result, read_tool

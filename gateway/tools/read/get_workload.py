@@ -1,5 +1,5 @@
 from gateway.kube.reader import Reader
-from gateway.model.yaml_writer import write_yaml
+from gateway.model.formats.yaml_writer import write_yaml
 from gateway.tools.arguments import Name, Namespace, WorkloadKind
 from gateway.tools.registry import Result, read_tool
 from gateway.tools.results import MAX_BYTES, ROOM, abridge, size

@@ -1,5 +1,5 @@
 from gateway.kube.reader import Reader
-from gateway.model.workloads import images
+from gateway.model.kubernetes.workloads import images
 from gateway.tools.arguments import ListOption, Name, Namespace, WorkloadKind
 from gateway.tools.paging import page_of
 from gateway.tools.registry import Result, read_tool

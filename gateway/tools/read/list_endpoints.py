@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from gateway.kube.lists import Row, Selectors
 from gateway.kube.reader import Reader
-from gateway.model.objects import Obj, dig
-from gateway.model.resources import ENDPOINT_SLICES
+from gateway.model.kubernetes.objects import Obj, dig
+from gateway.model.kubernetes.resources import ENDPOINT_SLICES
 from gateway.tools.arguments import Limit, ListOption, Namespace
 from gateway.tools.listing import gather
 from gateway.tools.paging import page_of

@@ -2,7 +2,7 @@ from typing import Annotated, Literal
 
 from gateway.kube.lists import Row, Selectors
 from gateway.kube.reader import Reader
-from gateway.model.resources import EVENTS
+from gateway.model.kubernetes.resources import EVENTS
 from gateway.tools.arguments import Limit, ListOption, Name, Namespace, any_case
 from gateway.tools.events import Event
 from gateway.tools.listing import gather

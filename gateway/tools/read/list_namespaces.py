@@ -1,6 +1,6 @@
 from gateway.kube.lists import Selectors
 from gateway.kube.reader import Reader
-from gateway.model.resources import NAMESPACES
+from gateway.model.kubernetes.resources import NAMESPACES
 from gateway.tools.arguments import Limit, ListOption
 from gateway.tools.listing import list_kind
 from gateway.tools.registry import Result, read_tool

@@ -4,7 +4,7 @@ from operator import itemgetter
 from gateway.kube.lists import Chunk, Row, Selectors, Span
 from gateway.kube.nearest import require_namespace
 from gateway.kube.reader import Reader
-from gateway.model.resources import DAEMON_SETS, WORKLOADS
+from gateway.model.kubernetes.resources import DAEMON_SETS, WORKLOADS
 from gateway.model.target import Resource
 from gateway.tools.arguments import Limit, ListOption, Namespace
 from gateway.tools.paging import page

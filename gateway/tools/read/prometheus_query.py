@@ -1,7 +1,7 @@
 from time import time as now
 
 from gateway.kube.reader import Reader
-from gateway.model.times import parse_time
+from gateway.model.formats.times import parse_time
 from gateway.tools.prometheus import Query, Time, Timeout, evaluate, seconds_for
 from gateway.tools.registry import Result, read_tool
 

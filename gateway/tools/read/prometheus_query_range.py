@@ -6,7 +6,7 @@ from pydantic import Field
 from gateway.kube.prometheus import MAX_SECONDS
 from gateway.kube.reader import Reader
 from gateway.model.errors import Code, Failure, invalid
-from gateway.model.times import parse_duration, parse_time
+from gateway.model.formats.times import parse_duration, parse_time
 from gateway.tools.prometheus import Query, Time, evaluate
 from gateway.tools.registry import Result, read_tool
 

@@ -3,10 +3,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from gateway.model.applying import as_sent, in_order
 from gateway.model.change import Change, Method
 from gateway.model.errors import invalid
-from gateway.model.manifest import read_manifest
+from gateway.model.formats.manifest import read_manifest
+from gateway.model.kubernetes.applying import as_sent, in_order
 from gateway.model.target import Key, Resource
 from gateway.tools.arguments import ApiGroup, Namespace, ResourceName
 from gateway.tools.preview import Preview

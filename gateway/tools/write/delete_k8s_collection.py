@@ -2,7 +2,7 @@ from typing import Annotated, Literal
 
 from gateway.model.change import Change
 from gateway.model.errors import invalid
-from gateway.model.resources import CLAIMS
+from gateway.model.kubernetes.resources import CLAIMS
 from gateway.tools.arguments import ApiGroup, LabelSelector, Namespace, ResourceName, any_case
 from gateway.tools.preview import Preview
 from gateway.tools.registry import write_tool

@@ -3,10 +3,10 @@ from typing import Annotated
 from pydantic import Field
 
 from gateway.model.change import Change
-from gateway.model.objects import Obj, controller_of, dig, uid_of
-from gateway.model.patches import put
-from gateway.model.resources import NODES, PODS
-from gateway.model.workloads import finished
+from gateway.model.edits.patches import put
+from gateway.model.kubernetes.objects import Obj, controller_of, dig, uid_of
+from gateway.model.kubernetes.resources import NODES, PODS
+from gateway.model.kubernetes.workloads import finished
 from gateway.tools.arguments import Name, Whole
 from gateway.tools.evictions import Force, GracePeriod, eviction
 from gateway.tools.preview import Preview
@@ -31,8 +31,8 @@ async def drain_node(
         if not _stays(pod):
             change = eviction(target, pod, force=force, grace_period_seconds=grace_period_seconds)
             # A new pod of the same name, perhaps on another node, is not the one that is meant.
-            changes.append(change.but(body=change.body | {"preconditions": {"uid": uid_of(pod)}}))
-    return [change.but(timeout_seconds=timeout_seconds) for change in changes]
+            changes.append(change.replace(body=change.body | {"preconditions": {"uid": uid_of(pod)}}))
+    return [change.replace(timeout_seconds=timeout_seconds) for change in changes]
 
 
 def _stays(pod: Obj) -> bool:

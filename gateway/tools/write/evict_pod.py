@@ -1,5 +1,5 @@
 from gateway.model.change import Change
-from gateway.model.resources import PODS
+from gateway.model.kubernetes.resources import PODS
 from gateway.tools.arguments import Name, Namespace
 from gateway.tools.evictions import Force, GracePeriod, eviction
 from gateway.tools.preview import Preview

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, WithJsonSchema
 
 from gateway.model.change import Change, Method
-from gateway.model.patches import checked_patch
+from gateway.model.edits.patches import checked_patch
 from gateway.tools.arguments import ApiGroup, Name, Namespace, ResourceName
 from gateway.tools.preview import Preview
 from gateway.tools.registry import write_tool

@@ -1,7 +1,7 @@
 from gateway.model.audit import now
 from gateway.model.change import Change
-from gateway.model.objects import RESTARTED_AT
-from gateway.model.patches import put
+from gateway.model.edits.patches import put
+from gateway.model.kubernetes.objects import RESTARTED_AT
 from gateway.tools.arguments import Name, Namespace, WorkloadKind
 from gateway.tools.preview import Preview
 from gateway.tools.registry import write_tool

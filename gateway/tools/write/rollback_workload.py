@@ -3,11 +3,11 @@ from typing import Annotated
 from pydantic import Field
 
 from gateway.model.change import Change
+from gateway.model.edits.patches import put
 from gateway.model.errors import Code, Failure
-from gateway.model.objects import Obj, dig, uid_of
-from gateway.model.patches import put
+from gateway.model.kubernetes.objects import Obj, dig, uid_of
+from gateway.model.kubernetes.workloads import containers
 from gateway.model.target import Target
-from gateway.model.workloads import containers
 from gateway.tools.arguments import Count, Name, Namespace, WorkloadKind
 from gateway.tools.preview import Preview
 from gateway.tools.registry import write_tool

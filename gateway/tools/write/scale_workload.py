@@ -1,7 +1,7 @@
 from typing import Annotated, Literal
 
 from gateway.model.change import Change
-from gateway.model.patches import put
+from gateway.model.edits.patches import put
 from gateway.tools.arguments import Count, Name, Namespace, any_case
 from gateway.tools.preview import Preview
 from gateway.tools.registry import write_tool

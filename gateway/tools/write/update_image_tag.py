@@ -4,10 +4,10 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from gateway.model.change import Change
+from gateway.model.edits.patches import pointer, put
 from gateway.model.errors import Code, Failure
-from gateway.model.image import Image
-from gateway.model.objects import dig
-from gateway.model.patches import pointer, put
+from gateway.model.kubernetes.image import Image
+from gateway.model.kubernetes.objects import dig
 from gateway.tools.arguments import Name, Namespace, WorkloadKind
 from gateway.tools.preview import Preview
 from gateway.tools.registry import write_tool

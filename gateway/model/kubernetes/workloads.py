@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gateway.model.objects import Obj, dig
+from gateway.model.kubernetes.objects import Obj, dig
 
 _TEMPLATES = (("spec", "template"), ("spec", "jobTemplate", "spec", "template"), ("template",), ())
 

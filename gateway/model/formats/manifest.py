@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from gateway.model.errors import Code, Failure, invalid
-from gateway.model.objects import Obj, dig
-from gateway.model.yaml_reader import each_document
+from gateway.model.formats.yaml_reader import each_document
+from gateway.model.kubernetes.objects import Obj, dig
 
 MAX_OBJECTS = 5000
 

@@ -2,8 +2,8 @@
 
 import orjson
 
-from gateway.model.diff import Named, Path
-from gateway.model.objects import Obj, dig
+from gateway.model.edits.diff import Named, Path
+from gateway.model.kubernetes.objects import Obj, dig
 
 FIELD_MANAGER = "plangate"
 

@@ -23,8 +23,8 @@ from yaml import (
 from yaml.cyaml import CParser  # type: ignore[attr-defined]
 
 from gateway.model.errors import Code, Failure, invalid
-from gateway.model.objects import MAX_DEPTH, Obj
-from gateway.model.yaml_scalars import NUMBER_START, WORDS, as_key, as_number, plain, tagged
+from gateway.model.formats.yaml_scalars import NUMBER_START, WORDS, as_key, as_number, plain, tagged
+from gateway.model.kubernetes.objects import MAX_DEPTH, Obj
 
 MAX_BYTES = 10 * 2**20
 

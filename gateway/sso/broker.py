@@ -14,14 +14,14 @@ from authlib.oidc.core import CodeIDToken
 from joserfc.errors import ClaimError, JoseError
 
 from gateway.flow.services import Services
-from gateway.flow.sso.claims import Vouched, vouched
-from gateway.flow.sso.issuer import LEEWAY_SECONDS, TIMEOUT_SECONDS, Issuer, IssuerDown
 from gateway.model.audit import Entry, Event
 from gateway.model.errors import Code, Failure, SetupError
-from gateway.model.objects import Obj
+from gateway.model.kubernetes.objects import Obj
 from gateway.model.principal import Principal
 from gateway.model.text import visible
 from gateway.settings import LOOPBACK, Settings
+from gateway.sso.claims import Vouched, vouched
+from gateway.sso.issuer import LEEWAY_SECONDS, TIMEOUT_SECONDS, Issuer, IssuerDown
 from gateway.store.audit import AuditFilter
 from gateway.store.users import EXTERNAL_PREFIX
 

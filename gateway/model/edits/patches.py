@@ -6,9 +6,9 @@ from typing import Any
 
 import jsonpatch
 
-from gateway.model.diff import same
+from gateway.model.edits.diff import same
 from gateway.model.errors import Code, Failure
-from gateway.model.objects import LAST_APPLIED, MAX_DEPTH, Obj, canonical, clone, too_deep
+from gateway.model.kubernetes.objects import LAST_APPLIED, MAX_DEPTH, Obj, canonical, clone, too_deep
 
 _OPERANDS = {
     "add": ("value",),

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from enum import Enum
 from typing import Any, NamedTuple, TypeAlias
 
-from gateway.model.objects import REVISION, Obj, canonical, clone, drop_annotations, tidy
+from gateway.model.kubernetes.objects import REVISION, Obj, canonical, clone, drop_annotations, tidy
 
 
 class Mark(Enum):

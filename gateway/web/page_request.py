@@ -15,7 +15,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from gateway.flow.call import request_id
-from gateway.flow.plans.review import Desk
+from gateway.flow.plans.review import Reviews
 from gateway.model.errors import Code, Failure, invalid
 from gateway.model.plan import MAX_CHANGES
 from gateway.model.principal import Principal
@@ -25,7 +25,7 @@ from gateway.web.rendering import templates
 log = logging.getLogger(__name__)
 
 E = TypeVar("E", bound=StrEnum)
-Handler = Callable[["Visit"], Awaitable[Response]]
+Handler = Callable[["PageRequest"], Awaitable[Response]]
 
 # An undo has up to two steps for each change, and each step is a field.
 _MOST_FIELDS = 2 * MAX_CHANGES + 10
@@ -47,9 +47,9 @@ _REFUSALS = {
 class Site:
     """What all visits share."""
 
-    def __init__(self, desk: Desk, settings: Settings) -> None:
+    def __init__(self, reviews: Reviews, settings: Settings) -> None:
         public = urlsplit(settings.public_url)
-        self.desk, self.services, self.settings = desk, desk.services, settings
+        self.reviews, self.services, self.settings = reviews, reviews.services, settings
         self.base = public.path
         self.templates = templates(self.base)
         self.secure = public.scheme == "https"
@@ -64,25 +64,25 @@ class Site:
 
     def _route(self, path: str, handler: Handler, method: str, public: bool) -> Route:
         async def endpoint(request: Request) -> Response:
-            visit = Visit(self, request)
+            page_request = PageRequest(self, request)
             try:
-                return await visit.admit(public=public) or await handler(visit)
+                return await page_request.admit(public=public) or await handler(page_request)
             except Failure as failure:
-                return await visit.refuse(failure)
+                return await page_request.refuse(failure)
             except HTTPException:
                 raise
             except Exception:
                 log.exception("The page %s failed", path)
                 message = f"The gateway's log has the cause, under the request id {request_id.get()}."
-                return await visit.refuse(Failure(Code.INTERNAL, message))
+                return await page_request.refuse(Failure(Code.INTERNAL, message))
 
         return Route(path, endpoint, methods=[method])
 
 
-class Visit:
+class PageRequest:
     def __init__(self, site: Site, request: Request) -> None:
         self.site, self.request = site, request
-        self.desk, self.services = site.desk, site.services
+        self.reviews, self.services = site.reviews, site.services
         self.form = FormData()
         self.signed_in: Principal | None = None
 
@@ -174,7 +174,7 @@ class Visit:
     async def render(self, template: str, status: int = 200, /, **context: Any) -> Response:
         """In a thread, since a large plan would hold up every agent's call."""
         shared = {
-            "visit": self,
+            "page_request": self,
             "person": self.signed_in,
             "csrf": self.csrf(self.cookie("session")) if self.signed_in else "",
             "policy_problem": self.services.policy.problem if self.signed_in else "",

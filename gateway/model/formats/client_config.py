@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gateway.model.errors import invalid
-from gateway.model.objects import Obj
+from gateway.model.kubernetes.objects import Obj
 
 SERVER = "plangate"
 PLACEHOLDER = "YOUR_KEY"

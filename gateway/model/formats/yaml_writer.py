@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from gateway.model.yaml_scalars import NUMBER_START, WORDS, plain
+from gateway.model.formats.yaml_scalars import NUMBER_START, WORDS, plain
 
 # Readers of YAML 1.1 take these for a merge, a default value, a date, or a number (of base 60, or of any size).
 _RESERVED = frozenset({*WORDS, "<<", "="})

@@ -1,7 +1,7 @@
 """A manifest's objects as they are sent: in the order that they need, and without what only the server sets."""
 
-from gateway.model.diff import content
-from gateway.model.objects import Obj
+from gateway.model.edits.diff import content
+from gateway.model.kubernetes.objects import Obj
 from gateway.model.target import Target
 
 _FIRST = (

@@ -3,11 +3,11 @@
 from collections.abc import Container
 from typing import Any
 
-from gateway.model.diff import ABSENT, Edit, Mark, Named, Path, at, by_name, content, diff, path_text, same
-from gateway.model.managers import FIELD_MANAGER, managers_of
-from gateway.model.objects import CHANGE_CAUSE, Obj, dig
-from gateway.model.patches import merge_patch
-from gateway.model.resources import SERVICES
+from gateway.model.edits.diff import ABSENT, Edit, Mark, Named, Path, at, by_name, content, diff, path_text, same
+from gateway.model.edits.patches import merge_patch
+from gateway.model.kubernetes.managers import FIELD_MANAGER, managers_of
+from gateway.model.kubernetes.objects import CHANGE_CAUSE, Obj, dig
+from gateway.model.kubernetes.resources import SERVICES
 
 # What these fill in, they would fill in again.
 _CONTROL_PLANE = frozenset({"kube-controller-manager", "kube-scheduler", "kube-apiserver", "kubelet"})

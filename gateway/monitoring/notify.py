@@ -10,10 +10,10 @@ from queue import SimpleQueue
 
 from pydantic import SecretStr
 
-from gateway.flow.messages import Message, message_for
 from gateway.model.audit import Entry
 from gateway.model.errors import SetupError
 from gateway.model.plan import Plan
+from gateway.monitoring.messages import Message, message_for
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gateway.model.errors import invalid
-from gateway.model.objects import Obj, dig
+from gateway.model.kubernetes.objects import Obj, dig
 from gateway.model.principal import Identity
 from gateway.settings import Settings
 from gateway.store.credentials import checked_identity, checked_words

@@ -1,0 +1,1 @@
+"""Differences between two versions of an object: found, applied and taken back."""

@@ -1,0 +1,1 @@
+"""Reading and writing text: YAML, JSON, PromQL, times and clients' settings."""

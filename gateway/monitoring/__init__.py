@@ -1,0 +1,1 @@
+"""Listeners to the record: metrics, notifications and the log."""
