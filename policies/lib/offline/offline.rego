@@ -20,16 +20,22 @@ step(sides, now) := {
 _change(index, before, after) := {
 	"index": index,
 	"action": {[false, true]: "create", [true, true]: "update", [true, false]: "delete"}[[before != null, after != null]],
+	"how": _how(after),
+	"reverses": [],
 	"target": _target([side | some side in [after, before]; side != null][0]),
 	"before": before,
 	"after": after,
 	"facts": {
-		"restarts": 0, "stops": 0, "dependents": {}, "examples": [], "reclaim_policy": "",
-		"budgets": [], "autoscaler": "", "irreversible": "", "unknown": [],
+		"restarts": 0, "stops": 0, "dependents": {}, "may_take": [], "pruned": [], "examples": [], "reclaim_policy": "",
+		"budgets": [], "autoscaler": "", "irreversible": "", "partly_reversible": false, "unknown": [],
 	},
 	"deferred": false,
 	"late": false,
 }
+
+_how(null) := {"operation": "delete", "force": false, "propagation": "Background", "grace_period_seconds": null}
+
+_how(after) := {"operation": "apply", "force": false, "propagation": "", "grace_period_seconds": null} if after != null
 
 _target(obj) := {
 	"cluster": "",

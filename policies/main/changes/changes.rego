@@ -1,7 +1,7 @@
 # METADATA
 # description: |
 #   Are these changes of one step allowed, and how dangerous is each?
-#   With `approved`, they are about to run, and must be no worse than what the approver saw.
+#   A change with `seen` must be no worse than what its approver is shown. With `approved`, it is about to run.
 # schemas:
 #   - input: schema.changes
 package main.changes
@@ -23,15 +23,26 @@ decision := {
 	settings.loaded
 }
 
-_verdicts := [{"level": _level(found), "findings": found} |
+_verdicts := [{"level": _level(change, found), "findings": found} |
 	some change in input.changes
 	found := object.get(findings.by_change, change.index, set())
 ]
 
-_level(found) := "HIGH" if {
+# An undo is as dangerous as what it reverses was then, or would be now.
+_level(change, found) := "HIGH" if {
 	some finding in found
 	finding.effect == "raise"
+} else := risk.highest(levels) if {
+	change.reverses[0]
+	levels := {level | some original in change.reverses; some level in [original.level, risk.tier(original.tool)]}
 } else := risk.tier(input.tool)
+
+_tools contains input.tool
+
+_tools contains original.tool if {
+	some change in input.changes
+	some original in change.reverses
+}
 
 _reaches contains [object.filter(change.target, ["cluster", "namespace"]), _verdicts[change.index].level] if {
 	some change in input.changes
@@ -47,7 +58,10 @@ _refusals := {access.refusal("propose", place) | some place in _outside} if {
 	count(_outside) > 0
 } else := _objections
 
-_objections contains risk.off_whitelist(input.tool) if not input.tool in risk.whitelist
+_objections contains risk.off_whitelist(tool) if {
+	some tool in _tools
+	not tool in risk.whitelist
+}
 
 _objections contains approval.unmatched(place, level) if {
 	some [place, level] in _reaches
@@ -60,17 +74,17 @@ _objections contains findings.line(finding, change.target) if {
 	finding.effect == "deny"
 }
 
-_objections contains sprintf("%s %s is now %s, above the level that was approved. Propose it again.", names) if {
-	input.approved
+_objections contains sprintf(_above_seen, names) if {
 	some change in input.changes
+	change.seen
 	level := _verdicts[change.index].level
 	risk.rank[level] > object.get(risk.rank, change.seen.level, -1)
 	names := [change.target.kind, change.target.name, level]
 }
 
-_objections contains sprintf("%s The approver did not see this. Propose it again.", [line]) if {
-	input.approved
+_objections contains sprintf("%s The approver did not see this in the plan as proposed. Propose it again.", [line]) if {
 	some change in input.changes
+	change.seen
 	some finding in findings.by_change[change.index]
 	_unseen(finding, change)
 	line := findings.line(finding, change.target)
@@ -86,6 +100,8 @@ _objections contains sprintf("This change now needs %d more approval(s) from: %s
 	lack := [missing, concat(", ", needed.approvers)]
 }
 
+_above_seen := "%s %s is now %s, above the level that was approved or put up for approval. Propose it again."
+
 _needs_no_approval if {
 	input.approved.direct
 	not settings.force_approval
@@ -96,7 +112,7 @@ _unseen(finding, change) if {
 	not {"rule": finding.rule, "effect": "raise"} in change.seen.findings
 }
 
-# These were approved without a rehearsal, so even a warning is news.
+# These were proposed without a rehearsal, so even a warning is news.
 _unseen(finding, change) if {
 	finding.effect == "warn"
 	true in {change.deferred, change.late}

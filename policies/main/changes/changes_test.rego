@@ -85,6 +85,49 @@ test_at_execution[name] if {
 	_decide(_running(change, approved), changed, rules).allow == allowed
 }
 
+test_a_pending_change_is_held_to_what_was_shown_and_lacks_no_approval[name] if {
+	some name, [change, changed, rules, phrases] in {
+		"as shown": [{}, {}, {}, []],
+		"a higher tier": [{}, {"levels": {"apply_k8s": "HIGH"}}, {}, ["above the level that was approved"]],
+		"a new raise": [{"seen": {"level": "HIGH"}}, {}, _rule("raise"), ["The approver did not see this"]],
+		"a new warning": [{}, {}, _rule("warn"), []],
+	}
+	reasons := sort(_decide(object.remove(_running(change, {}), ["approved"]), changed, rules).reasons)
+	count(reasons) == count(phrases)
+	every phrase in phrases {
+		contains(reasons[0], phrase)
+	}
+}
+
+test_a_proposal_has_nothing_to_be_held_to if {
+	_decide(fixture.set_at(_step, "/changes/0/deferred", true), {}, _rule("warn")).allow
+}
+
+test_an_undo_has_the_level_of_what_it_reverses[name] if {
+	some name, [reverses, changed, rules, level] in {
+		"a LOW change": [[_scaled("LOW")], {}, {}, "LOW"],
+		"one that a rule raised": [[_scaled("HIGH")], {}, {}, "HIGH"],
+		"the highest of several": [[_scaled("LOW"), _patched], {}, {}, "MEDIUM"],
+		"a tier that rose since": [[_scaled("LOW"), _patched], {"levels": {"patch_k8s": "HIGH"}}, {}, "HIGH"],
+		"a tier that fell since": [[_patched], {"levels": {"patch_k8s": "LOW"}}, {}, "MEDIUM"],
+		"raised itself": [[_scaled("LOW")], {}, _rule("raise"), "HIGH"],
+	}
+	_decide(_undo(reverses), changed, rules).verdicts[0].level == level
+}
+
+test_an_undo_needs_the_tools_that_it_reverses_and_no_other if {
+	only := {"whitelist": ["scale_workload"]}
+	_decide(_undo([_scaled("LOW")]), only, {}).allow
+	[reason] := sort(_decide(_undo([_scaled("LOW"), _patched]), only, {}).reasons)
+	startswith(reason, "patch_k8s is not on the policy's whitelist")
+}
+
+test_a_question_that_lacks_the_optional_fields_gets_the_same_answer if {
+	optional := ["how", "reverses", "facts/may_take", "facts/pruned", "facts/partly_reversible"]
+	old := json.remove(_step, [concat("/", ["changes/0", field]) | some field in optional])
+	_decide(old, {}, {}) == _decide(_step, {}, {})
+}
+
 test_without_settings_there_is_no_decision if not _decide(_step, {"access": null}, {})
 
 _step := fixture.create(fixture.deployment({}))
@@ -93,6 +136,12 @@ _running(change, approved) := object.union(_step, {
 	"changes": [object.union_n([_step.changes[0], {"seen": {"level": "MEDIUM", "findings": []}}, change])],
 	"approved": object.union({"direct": false, "proposer": fixture.agent, "approvals": [fixture.reviewer]}, approved),
 })
+
+_undo(reverses) := object.union(fixture.set_at(_step, "/changes/0/reverses", reverses), {"tool": reverses[0].tool})
+
+_scaled(level) := {"tool": "scale_workload", "level": level}
+
+_patched := {"tool": "patch_k8s", "level": "MEDIUM"}
 
 _rule(effect) := {"mine": {effect: {{"index": 0, "title": "Title", "message": "Message.", "remedy": "Remedy."}}}}
 
