@@ -1,25 +1,27 @@
 # METADATA
 # title: Delete that takes more with it
 # description: >-
-#   A Namespace, CustomResourceDefinition, volume, claim or Node is deleted, or the owner of a claim; or a change
-#   leaves a delete to Kubernetes, through any object's owners, a reclaim policy, or a StatefulSet that shrinks.
+#   A Namespace, CustomResourceDefinition, volume, claim or Node is deleted, or a delete takes one with it, or may
+#   because they could not be looked up; or a change leaves a delete to Kubernetes, through any object's owners, a
+#   reclaim policy, or a StatefulSet that shrinks.
 # custom:
 #   remedy: Check what goes with it, and that its data is backed up.
 package rules.critical_delete
 
 import data.lib.finding
 
-raise contains finding.saying(rego.metadata.chain(), change, message) if {
+raise contains finding.saying(rego.metadata.chain(), change, concat(" ", sentences)) if {
 	some change in input.changes
 	change.action == "delete"
-	message := _losses[[change.target.group, change.target.kind]]
-}
-
-raise contains finding.saying(rego.metadata.chain(), change, "Claims that it owns are deleted with it.") if {
-	some change in input.changes
-	change.action == "delete"
-	not _losses[[change.target.group, change.target.kind]]
-	change.facts.dependents.PersistentVolumeClaim > 0
+	own := object.get(_losses, [[change.target.group, change.target.kind]], "")
+	untold := _kinds - object.get(_implied, [[change.target.group, change.target.kind]], set())
+	known := {kind | some kind in untold; change.facts.dependents[kind] > 0}
+	unknown := {kind | some kind in change.facts.may_take; kind in untold} - known
+	sentences := [sentence |
+		some sentence in [own, _listing(_known, known), _listing(_unknown, unknown)]
+		sentence != ""
+	]
+	sentences != []
 }
 
 # Losing one of two owners counts too: the other may be absent already.
@@ -53,3 +55,20 @@ _losses := {
 	["", "PersistentVolumeClaim"]: "The claim's volume and its data may be deleted with it.",
 	["apiextensions.k8s.io", "CustomResourceDefinition"]: "Every object of this kind is deleted with it.",
 }
+
+_kinds contains kind if some [_, kind], _ in _losses
+
+# What a kind's own sentence has said already.
+_implied := {
+	["", "Namespace"]: {"PersistentVolumeClaim"},
+	["", "PersistentVolumeClaim"]: {"PersistentVolume"},
+}
+
+# Kinds alone, with no names or counts: the objects may lie outside the caller's grants.
+_known := "Objects of these kinds are deleted with it: %s."
+
+_unknown := "Objects of these kinds could not be looked up, and may be deleted with it: %s."
+
+_listing(format, kinds) := sprintf(format, [concat(", ", kinds)]) if {
+	count(kinds) > 0
+} else := ""

@@ -17,11 +17,33 @@ test_a_namesake_in_another_group_is_not if {
 	count(critical_delete.raise) == 0 with input as fixture.delete(fixture.resource("example.com/v1", "Node", {}))
 }
 
-test_the_owner_of_a_claim_is_raised if {
-	step := fixture.delete(fixture.resource("apps/v1", "StatefulSet", {}))
-	count(critical_delete.raise) == 0 with input as step
-	owning := fixture.set_at(step, "/changes/0/facts/dependents", {"PersistentVolumeClaim": 3})
-	count(critical_delete.raise) == 1 with input as owning
+test_a_delete_that_takes_one_or_may_is_raised[kind] if {
+	some kind in ["Namespace", "Node", "PersistentVolume", "PersistentVolumeClaim", "CustomResourceDefinition"]
+	_said("ConfigMap", {"dependents": {kind: 3}}) == {sprintf("Objects of these kinds are deleted with it: %s.", [kind])}
+	_said("ConfigMap", {"may_take": [kind]}) == {sprintf(_unknown, [kind])}
+}
+
+test_other_kinds_raise_nothing_known_or_not if {
+	_said("ConfigMap", {"dependents": {"Pod": 3}, "may_take": ["Secret"], "unknown": ["secrets"]}) == set()
+}
+
+test_one_finding_tells_the_known_from_the_unknown if {
+	facts := {"dependents": {"PersistentVolumeClaim": 1, "Namespace": 1}, "may_take": ["PersistentVolume", "Namespace"]}
+	_said("Node", facts) == {concat(" ", [
+		"The node's pods are deleted without being drained.",
+		"Objects of these kinds are deleted with it: Namespace, PersistentVolumeClaim.",
+		sprintf(_unknown, ["PersistentVolume"]),
+	])}
+}
+
+test_a_namespaces_claims_are_not_named_again[name] if {
+	some name, value in {"dependents": {"PersistentVolumeClaim": 1}, "may_take": ["PersistentVolumeClaim"]}
+	_said("Namespace", {name: value}) == {"Everything in the namespace is deleted with it."}
+}
+
+test_a_question_without_may_take_is_still_raised if {
+	old := json.remove(fixture.delete(fixture.namespace("shop")), ["changes/0/facts/may_take"])
+	count(critical_delete.raise) == 1 with input as old
 }
 
 test_leaving_the_delete_to_kubernetes_is_raised_and_the_way_back_is_not[name] if {
@@ -40,3 +62,10 @@ test_leaving_the_delete_to_kubernetes_is_raised_and_the_way_back_is_not[name] if
 }
 
 _reclaiming(policy) := {"spec": {"persistentVolumeReclaimPolicy": policy}}
+
+_unknown := "Objects of these kinds could not be looked up, and may be deleted with it: %s."
+
+_said(kind, facts) := messages if {
+	step := fixture.with_facts(fixture.delete(fixture.resource("v1", kind, {})), facts)
+	messages := fixture.messages(critical_delete.raise) with input as step
+}
