@@ -132,6 +132,8 @@ class CallDecision(Decision):
     level: Level
     scope: Scope
     masks: Masks
+    rehearse_aggregated: tuple[str, ...] = ()
+    """The aggregated API groups that are trusted to honour dry-run."""
 
 
 class Finding(Answer):

@@ -177,6 +177,14 @@ async def test_replay_passes_over_the_prometheus_setting_for_other_tools(setting
     assert await replayed(folder, *decisions) == [[], ["aggregates: scope -> reject"]]
 
 
+async def test_replay_takes_an_answer_from_before_rehearse_aggregated_as_unchanged(policy, folder):
+    decisions = [await read(policy), await write(policy)]
+    for decision in decisions:
+        del decision.asked[0].answer["rehearse_aggregated"]
+    add_settings(folder, "rehearse_aggregated: [widgets.example.com]")
+    assert await replayed(folder, *decisions) == [[], []]
+
+
 def test_replay_fails_where_there_is_no_database(tmp_path):
     result = run("plangate", "policy", "replay", "--state", tmp_path / "typo")
     assert (result.returncode, "There is no store in" in result.stdout) == (1, True)

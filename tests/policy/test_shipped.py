@@ -17,6 +17,7 @@ whitelist: []
 levels: {apply_k8s: HIGH}
 lifetimes: {draft: 1, review: 1, token: 1}
 max_open_plans: 1
+rehearse_aggregated: [widgets.example.com]
 installation: {namespaces: [shop]}
 protected_namespaces: ["*"]
 allowed_registries: [registry.test]

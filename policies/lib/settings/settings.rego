@@ -25,6 +25,10 @@ default many_deletes := 10
 
 many_deletes := data.config.many_deletes
 
+default rehearse_aggregated := []
+
+rehearse_aggregated := data.config.rehearse_aggregated
+
 lifetime_ns(name) := _nanoseconds(object.get(data.config, ["lifetimes", name], _lifetimes[name]))
 
 _lifetimes := {"draft": "30m", "review": "30m", "token": "15m"}

@@ -29,6 +29,7 @@ decision := {
 		"aggregates": settings.aggregates,
 	},
 	"masks": data.redaction,
+	"rehearse_aggregated": settings.rehearse_aggregated,
 } if {
 	settings.loaded
 	[code, reasons] := _refusal

@@ -60,6 +60,11 @@ test_closed_namespaces_are_those_that_a_rule_refuses if {
 	_decide({}, {"protected_namespaces": ["vault"], "warn_only": ["protected_namespaces"]}).scope.closed == set()
 }
 
+test_no_aggregated_group_is_rehearsed_unless_listed if {
+	_decide(_step, {}).rehearse_aggregated == []
+	_decide(_step, {"rehearse_aggregated": ["example.com"]}).rehearse_aggregated == ["example.com"]
+}
+
 test_without_settings_there_is_no_decision if not _decide({}, {"approval": null})
 
 _write := {"tool": "scale_workload", "kind": "write"}
