@@ -113,6 +113,19 @@ async def test_values_that_would_not_do_what_they_say_are_refused(helm, values, 
     assert cause in await helm("template", "team", values=values, check=False)
 
 
+@pytest.mark.parametrize("rbac", [{}, {"impersonate": {"users": ["sre"]}}], ids=["as itself", "impersonating"])
+async def test_its_own_account_may_read_apiservices_and_not_change_them(helm, cluster, home, machine, rbac):
+    roles = await helm("template", "plangate", "-n", home, "--show-only=templates/rbac.yaml", values={"rbac": rbac})
+    await cluster.kubectl("create", "-f", "-", stdin=roles)
+    machine.stack.push_async_callback(cluster.kubectl, "delete", "-f", "-", stdin=roles)
+
+    async def verbs():
+        rights = await cluster.kubectl("auth", "can-i", "--list", f"--as=system:serviceaccount:{home}:plangate")
+        return [line.rpartition("[")[2].strip("] ") for line in rights.splitlines() if line.startswith("apiservices.")]
+
+    assert await eventually(verbs) == ["get list"]
+
+
 def test_the_default_policy_settings_are_the_shipped_ones():
     values = yaml.safe_load((CHART / "values.yaml").read_text())
     assert values["policy"]["settings"] == yaml.safe_load((ROOT / "policies" / "config" / "data.yaml").read_text())
@@ -160,7 +173,7 @@ async def test_the_installed_chart_carries_plans_through_as_its_values_change(
     assert "Find the cause" in (await agent.refused_steps(restart(namespace, "web", **here))).message
     assert (await agent.refused_steps(apply(configmap("new", "default"), **here))).code == "FORBIDDEN"
 
-    # When it impersonates, it has no rights of its own. A broken edit leaves the policy as it was.
+    # When it impersonates, it may itself read only APIServices. A broken edit leaves the policy as it was.
     await cluster.kubectl("create", "rolebinding", "edit", "--clusterrole=edit", "--user=sre", "-n", namespace)
     values = {"rbac": {"impersonate": {"users": ["sre"]}}, "policy": {"settings": {"force_approval": "no"}}}
     await helm("upgrade", "plangate", "-n", home, values=values)

@@ -49,7 +49,8 @@ rbac:
   writeRules: []           # more RBAC rules, for apply_k8s, patch_k8s and the deletes
   readRules: []            # more RBAC rules, across the cluster, such as for custom resources
   drain: false             # drain_node and evict_pod: patch nodes, and evict or delete any pod
-  # With users here, the service account gets none of the above: it may only act as these, for keys made with --as.
+  # With users here, the service account gets none of the above: it may only read APIServices, and act as
+  # these, for keys made with --as.
   impersonate:
     users: []              # ["*"] for anyone, which is as much as cluster-admin
     groups: []

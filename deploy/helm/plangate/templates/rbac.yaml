@@ -28,6 +28,11 @@
 - {apiGroups: [""], resources: [pods], verbs: [delete]}
 {{- end }}
 
+{{- /* They say which API groups are aggregated. Those may ignore dry-run, and carry out a rehearsal. */}}
+{{- define "plangate.rules.apiservices" -}}
+- {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [get, list]}
+{{- end }}
+
 {{- /* A rule with no names would cover everyone, so an empty list gets no rule. */}}
 {{- define "plangate.rules.impersonate" -}}
 {{- range $resource, $names := .impersonate }}
@@ -53,6 +58,7 @@
 {{- $roles = dict "view" (list "*") "read" (list "*") "write" $rbac.writeNamespaces }}
 {{- if $rbac.drain }}{{ $_ := set $roles "drain" (list "*") }}{{ end }}
 {{- end }}
+{{- $_ := set $roles "apiservices" (list "*") }}
 {{- range $role, $namespaces := $roles }}
 {{- $name := printf "%s:%s:%s" (include "plangate.name" $) $.Release.Namespace $role }}
 {{- if ne $role "view" }}
