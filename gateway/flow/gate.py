@@ -10,9 +10,8 @@ from gateway.kube.clusters import Cluster
 from gateway.model.decision import CallDecision
 from gateway.model.errors import Code, Failure, invalid
 from gateway.model.kubernetes.objects import Obj
-from gateway.model.kubernetes.resources import WORKLOADS
-from gateway.model.target import RequestedTarget
-from gateway.tools.registry import Tool
+from gateway.model.target import RequestedTarget, Resource
+from gateway.tools.registry import AnyKind, DeclaredTarget, Tool
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +38,7 @@ async def admit(
             arguments = tool.signature.parse(given)
             if arguments.pop("cluster_id", None) == "":
                 raise invalid("`clusterId` is empty. `list_clusters` names the clusters.")
-            call.target = await _requested_target(call, cluster, arguments)
+            call.target = await _requested_target(call, cluster, tool.target, arguments)
         except Failure as failure:
             problem = failure
     decision = await ask(services, call, tool, in_plan=in_plan)
@@ -60,18 +59,30 @@ async def ask(services: Services, call: Call, tool: Tool | None, *, in_plan: boo
     return call.note(decision)
 
 
-async def _requested_target(call: Call, cluster: Cluster | None, arguments: Obj) -> RequestedTarget:
+async def _requested_target(
+    call: Call, cluster: Cluster | None, declared: DeclaredTarget, arguments: Obj
+) -> RequestedTarget:
     namespace = arguments.get("namespace") or ""
-    name = arguments.get("name") or arguments.get("pod_name") or arguments.get("node_name") or ""
-    group, plural = arguments.get("api_group") or "", arguments.get("resource") or ""
-    resource = WORKLOADS.get(arguments.get("kind", ""))
-    if cluster and plural:
-        try:
-            resource = await cluster.discovery.resource(group, plural, identity=call.principal.identity)
-        except Failure as failure:
-            # What discovery doesn't know is for the tool to judge: a plan may be about to define it.
-            if failure.code not in (Code.NOT_FOUND, Code.INVALID_ARGUMENT):
-                raise
+    name = (arguments[declared.name] or "") if declared.name else ""
+    group = plural = ""
+    if isinstance(declared.about, AnyKind):
+        group, plural = arguments["api_group"] or "", arguments["resource"] or ""
+        resource = await _discovered(call, cluster, group, plural) if cluster and plural else None
+    elif isinstance(declared.about, Mapping):
+        resource = declared.about[arguments["kind"]]
+    else:
+        resource = declared.about
     if resource:
         group, plural, namespace = resource.group, resource.plural, resource.home(namespace, name)
     return RequestedTarget(call.target.cluster, namespace, group, plural, name)
+
+
+async def _discovered(call: Call, cluster: Cluster, group: str, word: str) -> Resource | None:
+    """A subresource, such as pods/log, counts as its resource."""
+    try:
+        return await cluster.discovery.resource(group, word.partition("/")[0], identity=call.principal.identity)
+    except Failure as failure:
+        # What discovery doesn't know is for the tool to judge: a plan may be about to define it.
+        if failure.code not in (Code.NOT_FOUND, Code.INVALID_ARGUMENT):
+            raise
+        return None

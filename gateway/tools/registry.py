@@ -3,8 +3,8 @@
 import importlib
 import inspect
 import pkgutil
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Annotated, Any
 
@@ -13,6 +13,7 @@ from pydantic import Field
 from gateway.model.change import Change
 from gateway.model.decision import ToolKind
 from gateway.model.kubernetes.objects import Obj
+from gateway.model.target import Resource
 from gateway.tools.signature import Signature
 
 Result = str | Obj
@@ -20,6 +21,25 @@ Result = str | Obj
 
 _CLUSTER_ID = {"cluster_id": (Annotated[str, Field(max_length=300)], ...)}
 _DRY_RUN = {"dry_run": (Annotated[bool, Field(description="Only rehearse")], False)}
+
+
+class AnyKind:
+    """The arguments `api_group` and `resource` name the kind."""
+
+
+ANY_KIND = AnyKind()
+
+About = Resource | Mapping[str, Resource] | AnyKind | None
+"""One kind; the kinds that the argument `kind` picks from; ANY_KIND; or None, for several kinds at once or none."""
+
+
+@dataclass(frozen=True)
+class DeclaredTarget:
+    """What the policy and the audit trail are told that a call is aimed at, in the argument `namespace` if any."""
+
+    about: About = None
+    name: str | None = None
+    """The parameter that holds the name of an object of that kind."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +51,7 @@ class Tool:
     destructive: bool = False
     repeats: bool = False
     """At execution it is asked again, until it finds no more pods to evict."""
+    target: DeclaredTarget = field(default_factory=DeclaredTarget)
 
     @property
     def name(self) -> str:
@@ -41,15 +62,39 @@ class Tool:
         return " ".join((inspect.getdoc(self.function) or "").split())
 
 
-def read_tool(function: Callable[..., Awaitable[Result]]) -> Tool:
+def read_tool(*, about: About, name: str | None) -> Callable[[Callable[..., Awaitable[Result]]], Tool]:
     """Its first parameter is `cluster`, a Reader, which adds `clusterId`; or else `scope`, the caller's Scope."""
-    on_cluster = next(iter(inspect.signature(function).parameters)) == "cluster"
-    return Tool("read", function, Signature(function, _CLUSTER_ID if on_cluster else {}, {}, writes=False), True)
+
+    def declare(function: Callable[..., Awaitable[Result]]) -> Tool:
+        on_cluster = next(iter(inspect.signature(function).parameters)) == "cluster"
+        signature = Signature(function, _CLUSTER_ID if on_cluster else {}, {}, writes=False)
+        return Tool("read", function, signature, read_only=True, target=_declared(function, about, name))
+
+    return declare
 
 
-def write_tool(function: Callable[..., Awaitable[list[Change]]]) -> Tool:
+def write_tool(*, about: About, name: str | None) -> Callable[[Callable[..., Awaitable[list[Change]]]], Tool]:
     """Its first parameter is a Preview of the cluster. It takes `clusterId` and `dryRun` besides its own."""
-    return Tool("write", function, Signature(function, _CLUSTER_ID, _DRY_RUN, writes=True), destructive=True)
+
+    def declare(function: Callable[..., Awaitable[list[Change]]]) -> Tool:
+        signature = Signature(function, _CLUSTER_ID, _DRY_RUN, writes=True)
+        return Tool("write", function, signature, destructive=True, target=_declared(function, about, name))
+
+    return declare
+
+
+def _declared(function: Callable[..., Any], about: About, name: str | None) -> DeclaredTarget:
+    """A declaration that doesn't fit the function fails at import, or the policy would be told less than is so."""
+    needed = {name} if name else set()
+    if isinstance(about, AnyKind):
+        needed |= {"api_group", "resource", "namespace"}
+    elif isinstance(about, Mapping):
+        needed |= {"kind", *("namespace" for each in about.values() if each.namespaced)}
+    elif about and about.namespaced:
+        needed.add("namespace")
+    if missing := needed - inspect.signature(function).parameters.keys():
+        raise TypeError(f"The target of {function.__name__} needs the parameters: {', '.join(sorted(missing))}.")
+    return DeclaredTarget(about, name)
 
 
 def repeating(tool: Tool) -> Tool:

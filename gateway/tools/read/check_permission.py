@@ -7,10 +7,10 @@ from gateway.model.errors import invalid
 from gateway.model.kubernetes.resources import NAMESPACES
 from gateway.tools.arguments import ApiGroup, Namespace, ResourceName
 from gateway.tools.permissions import VERBS, may_know, policy_refusal, unreachable
-from gateway.tools.registry import Result, read_tool
+from gateway.tools.registry import ANY_KIND, Result, read_tool
 
 
-@read_tool
+@read_tool(about=ANY_KIND, name=None)
 async def check_permission(
     cluster: Reader,
     api_group: ApiGroup,

@@ -1,10 +1,10 @@
 from gateway.kube.reader import Reader
 from gateway.tools.arguments import ApiGroup, Fields, Name, Namespace, Offset, ResourceName
-from gateway.tools.registry import Result, read_tool
+from gateway.tools.registry import ANY_KIND, Result, read_tool
 from gateway.tools.showing import show
 
 
-@read_tool
+@read_tool(about=ANY_KIND, name="name")
 async def get_k8s(
     cluster: Reader,
     api_group: ApiGroup,

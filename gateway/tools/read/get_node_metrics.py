@@ -9,7 +9,7 @@ from gateway.tools.usage import totals, usage
 _COLUMNS = ("name", "cpuCores", "memoryMiB")
 
 
-@read_tool
+@read_tool(about=NODES, name="name")
 async def get_node_metrics(
     cluster: Reader,
     name: Name | None = None,

@@ -5,7 +5,7 @@ from gateway.tools.registry import Result, read_tool
 from gateway.tools.showing import show
 
 
-@read_tool
+@read_tool(about=PODS, name="name")
 async def get_pod(cluster: Reader, namespace: Namespace, name: Name, fields: Fields | None = None) -> Result:
     """One Pod, as JSON."""
     return show(await cluster.get(cluster.target(PODS, namespace, name)), fields, None)

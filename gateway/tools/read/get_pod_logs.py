@@ -13,7 +13,7 @@ _DEFAULT_LINES = 100
 _SEARCHED_LINES = 10_000
 
 
-@read_tool
+@read_tool(about=PODS, name="name")
 async def get_pod_logs(
     cluster: Reader,
     namespace: Namespace,

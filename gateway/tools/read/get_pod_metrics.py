@@ -11,7 +11,7 @@ from gateway.tools.usage import Usage, totals, usage
 _COLUMNS = ("namespace", "name", "cpuCores", "memoryMiB")
 
 
-@read_tool
+@read_tool(about=PODS, name="name")
 async def get_pod_metrics(
     cluster: Reader,
     namespace: Namespace | None = None,

@@ -1,12 +1,13 @@
 from gateway.kube.reader import Reader
 from gateway.model.formats.yaml_writer import write_yaml
+from gateway.model.kubernetes.resources import WORKLOADS
 from gateway.tools.arguments import Name, Namespace, WorkloadKind
 from gateway.tools.registry import Result, read_tool
 from gateway.tools.results import MAX_BYTES, ROOM, abridge, size
 from gateway.tools.showing import HOW_TO_GET_THE_REST
 
 
-@read_tool
+@read_tool(about=WORKLOADS, name="name")
 async def get_workload(cluster: Reader, namespace: Namespace, kind: WorkloadKind, name: Name) -> Result:
     """A whole workload, as YAML."""
     workload = await cluster.workload(kind, namespace, name)

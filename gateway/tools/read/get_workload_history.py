@@ -1,4 +1,5 @@
 from gateway.kube.reader import Reader
+from gateway.model.kubernetes.resources import WORKLOADS
 from gateway.model.kubernetes.workloads import images
 from gateway.tools.arguments import ListOption, Name, Namespace, WorkloadKind
 from gateway.tools.paging import page_of
@@ -8,7 +9,7 @@ from gateway.tools.revisions import revisions
 _COLUMNS = ("Revision", "Current", "Created", "Images", "Change Cause")
 
 
-@read_tool
+@read_tool(about=WORKLOADS, name="name")
 async def get_workload_history(
     cluster: Reader, namespace: Namespace, kind: WorkloadKind, name: Name, continue_: ListOption | None = None
 ) -> Result:

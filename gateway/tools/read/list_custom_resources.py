@@ -2,10 +2,10 @@ from gateway.kube.lists import Selectors
 from gateway.kube.reader import Reader
 from gateway.tools.arguments import ApiGroup, Limit, ListOption, Namespace, ResourceName
 from gateway.tools.listing import list_kind
-from gateway.tools.registry import Result, read_tool
+from gateway.tools.registry import ANY_KIND, Result, read_tool
 
 
-@read_tool
+@read_tool(about=ANY_KIND, name=None)
 async def list_custom_resources(
     cluster: Reader,
     api_group: ApiGroup,

@@ -15,7 +15,7 @@ _SERVICE = "kubernetes.io/service-name"
 _COLUMNS = ("Namespace", "Service", "Ports", "Ready", "Not Ready")
 
 
-@read_tool
+@read_tool(about=ENDPOINT_SLICES, name=None)
 async def list_endpoints(
     cluster: Reader,
     namespace: Namespace | None = None,

@@ -13,7 +13,7 @@ _DEFAULT_ROWS = 50
 _COLUMNS = ("Namespace", "Last Seen", "Type", "Reason", "Object", "Count", "Message")
 
 
-@read_tool
+@read_tool(about=EVENTS, name=None)
 async def list_events(
     cluster: Reader,
     namespace: Namespace | None = None,

@@ -11,10 +11,10 @@ from gateway.tools.arguments import (
     ResourceName,
 )
 from gateway.tools.listing import list_kind
-from gateway.tools.registry import Result, read_tool
+from gateway.tools.registry import ANY_KIND, Result, read_tool
 
 
-@read_tool
+@read_tool(about=ANY_KIND, name=None)
 async def list_k8s(
     cluster: Reader,
     api_group: ApiGroup,

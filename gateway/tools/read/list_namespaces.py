@@ -6,7 +6,7 @@ from gateway.tools.listing import list_kind
 from gateway.tools.registry import Result, read_tool
 
 
-@read_tool
+@read_tool(about=NAMESPACES, name=None)
 async def list_namespaces(
     cluster: Reader,
     label_selector: ListOption | None = None,

@@ -13,7 +13,7 @@ from gateway.tools.registry import Result, read_tool
 _COLUMNS = ("Kind", "Name", "Ready", "Up-to-date", "Age", "Containers", "Images")
 
 
-@read_tool
+@read_tool(about=None, name=None)
 async def list_workloads(
     cluster: Reader,
     namespace: Namespace,

@@ -13,7 +13,7 @@ Label = Annotated[str, Field(min_length=1, max_length=200)]
 Selector = Annotated[str, Field(description='Such as up{job="web"}', max_length=10_000)]
 
 
-@read_tool
+@read_tool(about=None, name=None)
 async def prometheus_label_values(cluster: Reader, label: Label, match_series: Selector | None = None) -> Result:
     """The values of a Prometheus label. The label __name__ gives the metrics' names."""
     endpoint, notes = f"label/{_in_path(label)}/values", []

@@ -6,7 +6,7 @@ from gateway.tools.prometheus import Query, Time, Timeout, evaluate, seconds_for
 from gateway.tools.registry import Result, read_tool
 
 
-@read_tool
+@read_tool(about=None, name=None)
 async def prometheus_query(
     cluster: Reader, query: Query, time: Time | None = None, timeout: Timeout | None = None
 ) -> Result:

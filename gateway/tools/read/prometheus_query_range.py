@@ -16,7 +16,7 @@ _MAX_STEPS = 11_000
 """Prometheus's own limit."""
 
 
-@read_tool
+@read_tool(about=None, name=None)
 async def prometheus_query_range(cluster: Reader, query: Query, start: Time, end: Time, step: Step) -> Result:
     """Evaluate PromQL over a time range. At most 100,000 points; long series are summarised and thinned."""
     now = time.time()
