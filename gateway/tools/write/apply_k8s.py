@@ -10,10 +10,10 @@ from gateway.model.kubernetes.applying import as_sent, in_order
 from gateway.model.target import Key, Resource
 from gateway.tools.arguments import ApiGroup, Namespace, ResourceName
 from gateway.tools.preview import Preview
-from gateway.tools.registry import write_tool
+from gateway.tools.registry import ANY_KIND, write_tool
 
 
-@write_tool
+@write_tool(about=ANY_KIND, name=None)
 async def apply_k8s(
     cluster: Preview,
     yaml: Annotated[str, Field(description="YAML or JSON: one object, several documents or a List")],

@@ -5,12 +5,12 @@ from gateway.model.errors import invalid
 from gateway.model.kubernetes.resources import CLAIMS
 from gateway.tools.arguments import ApiGroup, LabelSelector, Namespace, ResourceName, any_case
 from gateway.tools.preview import Preview
-from gateway.tools.registry import write_tool
+from gateway.tools.registry import ANY_KIND, write_tool
 
 Propagation = Annotated[Literal["Background", "Foreground", "Orphan"], any_case("Background", "Foreground", "Orphan")]
 
 
-@write_tool
+@write_tool(about=ANY_KIND, name=None)
 async def delete_k8s_collection(
     cluster: Preview,
     api_group: ApiGroup,

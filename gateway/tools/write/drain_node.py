@@ -14,7 +14,7 @@ from gateway.tools.registry import repeating, write_tool
 
 
 @repeating
-@write_tool
+@write_tool(about=NODES, name="node_name")
 async def drain_node(
     cluster: Preview,
     node_name: Name,

@@ -6,7 +6,7 @@ from gateway.tools.preview import Preview
 from gateway.tools.registry import write_tool
 
 
-@write_tool
+@write_tool(about=PODS, name="pod_name")
 async def evict_pod(
     cluster: Preview,
     namespace: Namespace,

@@ -6,7 +6,7 @@ from gateway.model.change import Change, Method
 from gateway.model.edits.patches import checked_patch
 from gateway.tools.arguments import ApiGroup, Name, Namespace, ResourceName
 from gateway.tools.preview import Preview
-from gateway.tools.registry import write_tool
+from gateway.tools.registry import ANY_KIND, write_tool
 
 _OPERATION = {"type": "object", "properties": {"op": {"type": "string"}, "path": {"type": "string"}}}
 Patches = Annotated[
@@ -16,7 +16,7 @@ Patches = Annotated[
 ]
 
 
-@write_tool
+@write_tool(about=ANY_KIND, name="name")
 async def patch_k8s(
     cluster: Preview,
     api_group: ApiGroup,

@@ -6,6 +6,7 @@ from gateway.model.change import Change
 from gateway.model.edits.patches import put
 from gateway.model.errors import Code, Failure
 from gateway.model.kubernetes.objects import Obj, dig, uid_of
+from gateway.model.kubernetes.resources import WORKLOADS
 from gateway.model.kubernetes.workloads import containers
 from gateway.model.target import Target
 from gateway.tools.arguments import Count, Name, Namespace, WorkloadKind
@@ -15,7 +16,7 @@ from gateway.tools.revisions import revisions
 from gateway.tools.rollouts import held_back, refuse_paused, restored_annotations
 
 
-@write_tool
+@write_tool(about=WORKLOADS, name="name")
 async def rollback_workload(
     cluster: Preview,
     namespace: Namespace,

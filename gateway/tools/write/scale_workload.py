@@ -2,6 +2,7 @@ from typing import Annotated, Literal
 
 from gateway.model.change import Change
 from gateway.model.edits.patches import put
+from gateway.model.kubernetes.resources import WORKLOADS
 from gateway.tools.arguments import Count, Name, Namespace, any_case
 from gateway.tools.preview import Preview
 from gateway.tools.registry import write_tool
@@ -9,7 +10,7 @@ from gateway.tools.registry import write_tool
 ScalableKind = Annotated[Literal["Deployment", "StatefulSet"], any_case("Deployment", "StatefulSet")]
 
 
-@write_tool
+@write_tool(about=WORKLOADS, name="name")
 async def scale_workload(
     cluster: Preview, namespace: Namespace, kind: ScalableKind, name: Name, replicas: Count
 ) -> list[Change]:

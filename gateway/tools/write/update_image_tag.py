@@ -8,6 +8,7 @@ from gateway.model.edits.patches import pointer, put
 from gateway.model.errors import Code, Failure
 from gateway.model.kubernetes.image import Image
 from gateway.model.kubernetes.objects import dig
+from gateway.model.kubernetes.resources import WORKLOADS
 from gateway.tools.arguments import Name, Namespace, WorkloadKind
 from gateway.tools.preview import Preview
 from gateway.tools.registry import write_tool
@@ -20,7 +21,7 @@ def _tag(value: str) -> str:
     return value
 
 
-@write_tool
+@write_tool(about=WORKLOADS, name="name")
 async def update_image_tag(
     cluster: Preview,
     namespace: Namespace,
