@@ -20,6 +20,7 @@ SUITES = {
     "jobs": jobs.whole_jobs,
     "writes": writes.every_tool,
     "apply": writes.beside_kubectl,
+    "distant": writes.distant,
     "policy": policy.decisions,
     "pages": pages.plan_page,
     "trail": pages.long_trail,

@@ -1,18 +1,25 @@
 """One sandbox, with `plangate serve` and the peer on it, each a process of its own."""
 
+import asyncio
+import copy
 import os
+import sys
 from contextlib import AsyncExitStack, asynccontextmanager
+from urllib.parse import urlsplit
 
 import aiohttp
 
+from benchmarks import relay
 from benchmarks.client import NEWEST, Client
 from benchmarks.measure import timed
 from gateway.children import free_port, spawn, stop
 from gateway.sandbox import Sandbox, install_shop
 from tests.harness.cluster import Cluster, eventually
 from tests.harness.gateway import gateway_process
+from tests.harness.kubeconfigs import kubeconfig, save
 from tests.harness.npm import node_modules
 from tests.harness.prometheus import Prometheus
+from tests.harness.steps import CLUSTER
 
 PEER = "kubernetes-mcp-server", "0.0.67"
 
@@ -27,6 +34,7 @@ class Rig:
         async with AsyncExitStack() as rig.stack:
             enter, rig.folder, rig._made = rig.stack.enter_async_context, folder, set()
             rig.sandbox = await enter(Sandbox.start(folder))
+            rig.server = rig.sandbox.url
             rig.cluster = await enter(Cluster(rig.sandbox))
             await install_shop(rig.sandbox)
             rig.prometheus = await enter(Prometheus.start(folder))
@@ -40,6 +48,31 @@ class Rig:
 
     def another_gateway(self, name, **settings):
         return gateway_process(self.folder / name, self.sandbox.kubeconfig, **settings)
+
+    @asynccontextmanager
+    async def distant(self):
+        """The same rig, with a gateway and a `kubectl` that reach the API server through the relay."""
+        far, port = copy.copy(self), free_port()
+        far.server = f"https://127.0.0.1:{port}"
+        config = save(self.folder / "distant.kubeconfig", kubeconfig(self.sandbox, CLUSTER, server=far.server))
+
+        async def listening():
+            try:
+                (await asyncio.open_connection("127.0.0.1", port))[1].close()
+            except ConnectionRefusedError:
+                return False
+            return True
+
+        async with AsyncExitStack() as stack:
+            command = sys.executable, "-m", relay.__name__, port, urlsplit(self.server).port
+            stack.push_async_callback(stop, await spawn(*command, log=self.folder / "relay.log"))
+            await eventually(listening)
+            far.gateway = await stack.enter_async_context(gateway_process(self.folder / f"distant-{port}", config))
+            far.approver, far.ours = await far.gateway.person(), await far.client(far.gateway)
+            yield far
+
+    async def kubectl(self, *args, stdin=None):
+        return await self.cluster.kubectl(f"--server={self.server}", *args, stdin=stdin)
 
     async def client(self, gateway, revision=NEWEST):
         return Client(self.session, gateway.url, (await gateway.key())[1], revision)

@@ -3,11 +3,12 @@
 import asyncio
 import itertools
 import json
+import ssl
 from functools import partial
 from statistics import median
 
 from benchmarks import objects
-from benchmarks.measure import table, timed
+from benchmarks.measure import interleaved, table, timed
 from benchmarks.reads import DEPLOYMENT, first_pod
 from tests.harness import steps
 from tests.harness.cluster import ClusterError, configmap, deployment, node, on_node
@@ -15,38 +16,72 @@ from tests.harness.cluster import ClusterError, configmap, deployment, node, on_
 _numbers = itertools.count()
 
 
-async def beside_kubectl(rig):
-    async def kubectl(manifest):
-        text = "\n---\n".join(map(json.dumps, manifest))
+async def _ours(rig, manifest):
+    return await rig.carry_out(steps.apply(*manifest))
+
+
+async def _theirs(rig, manifest):
+    """Milliseconds to diff, and to apply."""
+    text = "\n---\n".join(map(json.dumps, manifest))
+
+    async def kubectl(verb):
         try:
-            await rig.cluster.kubectl("diff", "--server-side", "-f", "-", stdin=text)
+            await rig.kubectl(verb, "--server-side", "-f", "-", stdin=text)
         except ClusterError as error:
-            if error.status != 1:  # It found differences.
+            if (verb, error.status) != ("diff", 1):  # It found differences.
                 raise
-        await rig.cluster.kubectl("apply", "--server-side", "-f", "-", stdin=text)
 
-    async def ours(manifest):
-        return sum(await rig.carry_out(steps.apply(*manifest)))
+    return [(await timed(partial(kubectl, verb))).ms for verb in ("diff", "apply")]
 
-    async def theirs(manifest):
-        return (await timed(partial(kubectl, manifest))).ms
 
-    rows = []
-    for count, rounds in ((100, 5), (1000, 1)):
-        samples = {(way, version): [] for way in (ours, theirs) for version in (1, 2)}
-        for way in (ours, theirs) * rounds:
+async def _race(rig, count, rounds):
+    """A title and the rounds' milliseconds, ours and kubectl's, for creating `count` objects and for updating them."""
+    ways = [_ours, _theirs]
+    samples = {(way, version): [] for way in ways for version in (1, 2)}
+    for _ in range(rounds):
+        for way in ways:
             await rig.cluster.create_namespace(namespace := f"apply-{next(_numbers)}")
             for version in (1, 2):
-                samples[way, version].append(await way(objects.mixed(namespace, count, version=version)))
+                samples[way, version].append(await way(rig, objects.mixed(namespace, count, version=version)))
                 await objects.settled(rig.cluster, namespace)
-        for version, verb in ((1, "Create"), (2, "Update")):
-            own, other = (median(samples[way, version]) for way in (ours, theirs))
-            rows.append([f"{verb} {count:,} objects", own, other, other / own])
+        ways.reverse()
+    return [
+        (f"{verb} {count:,} objects", samples[_ours, version], samples[_theirs, version])
+        for version, verb in ((1, "Create"), (2, "Update"))
+    ]
+
+
+async def beside_kubectl(rig, sizes=((100, 5), (1000, 1))):
+    rows = []
+    for count, rounds in sizes:
+        for title, *both in await _race(rig, count, rounds):
+            own, other = (median(map(sum, samples)) for samples in both)
+            rows.append([title, own, other, other / own])
     table(
         "Propose and apply, beside `kubectl diff` and `apply`",
         ["Work", "Ours, ms", "kubectl, ms", "Times as fast"],
         rows,
     )
+
+
+async def distant(rig, count=300, rounds=3):
+    rows, tls = [], ssl.create_default_context(cafile=rig.sandbox.ca_file)
+
+    async def ping(server):
+        headers = {"Authorization": f"Bearer {rig.sandbox.token}"}
+        async with rig.session.get(f"{server}/version", headers=headers, ssl=tls, raise_for_status=True) as response:
+            await response.read()
+
+    async with rig.distant() as far:
+        await _race(far, 3, 1)  # Both learn the cluster's kinds, as they would have by an earlier use.
+        for title, ours, theirs in await _race(far, count, rounds):
+            propose, apply, diff, their_apply = map(median, (*zip(*ours, strict=True), *zip(*theirs, strict=True)))
+            ratios = (diff + their_apply) / (propose + apply), their_apply / apply
+            rows.append([title, propose, apply, diff, their_apply, *ratios])
+        relayed, direct = await interleaved(partial(ping, far.server), partial(ping, rig.server), seconds=1)
+    times = ["Propose, ms", "`apply_plan`, ms", "`kubectl diff`, ms", "`kubectl apply`, ms"]
+    table("On a distant cluster", ["Work", *times, "Times as fast, both", "Times as fast, the apply"], rows)
+    print(f"\nA round trip takes {relayed.ms:.1f} ms through the relay, and {direct.ms:.1f} ms without.", flush=True)
 
 
 async def _samples(rig, size):
