@@ -8,7 +8,7 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks import commands, jobs, load, pages, policy, reads, writes
+from benchmarks import commands, jobs, load, pages, plans, policy, reads, writes
 from benchmarks.rig import Rig
 
 # In this order, so that the largest inputs weigh on nothing that follows.
@@ -23,6 +23,8 @@ SUITES = {
     "distant": writes.distant,
     "policy": policy.decisions,
     "pages": pages.plan_page,
+    "approval": plans.approval,
+    "undo": plans.undo,
     "trail": pages.long_trail,
     "commands": commands.every_command,
     "replica": load.replica,
