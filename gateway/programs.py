@@ -30,7 +30,7 @@ PACKAGES = (
     Package("regal", "0.39.0", ("regal",)),
     Package("kubernetes-client", "1.34.3", ("kubectl",)),
     Package("kubernetes-server", "1.34.3", ("kube-apiserver", "kube-controller-manager", "kube-scheduler")),
-    Package("etcd", "3.4.16", ("etcd",)),
+    Package("etcd", "3.4.16", ("etcd", "etcdctl")),
     Package("prometheus", "2.34.0", ("prometheus",)),
     Package("postgresql", "18.6", ("postgres", "initdb", "pg_ctl")),
     Package("kubernetes-helm", "4.2.0", ("helm",)),

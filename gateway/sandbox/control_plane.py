@@ -51,6 +51,16 @@ def _kubeconfig(layout: Layout, user: Json) -> Json:
     }
 
 
+def etcd_member_flags(layout: Layout) -> list[str]:
+    """What etcd and a restore of its data must agree on."""
+    peer = f"https://127.0.0.1:{layout.etcd_peer_port}"
+    return [
+        f"--data-dir={layout / 'etcd'}",
+        f"--initial-advertise-peer-urls={peer}",
+        f"--initial-cluster=default={peer}",
+    ]
+
+
 def flags(layout: Layout) -> dict[str, list[str]]:
     """Each program's flags, by its name."""
     ca, certificate, key = layout / "ca.crt", layout / "system.crt", layout / "system.key"
@@ -69,12 +79,10 @@ def flags(layout: Layout) -> dict[str, list[str]]:
     ]
     return {
         "etcd": [
-            f"--data-dir={layout / 'etcd'}",
+            *etcd_member_flags(layout),
             f"--listen-client-urls={etcd}",
             f"--advertise-client-urls={etcd}",
             f"--listen-peer-urls={peer}",
-            f"--initial-advertise-peer-urls={peer}",
-            f"--initial-cluster=default={peer}",
             *(
                 flag
                 for side in ("", "peer-")

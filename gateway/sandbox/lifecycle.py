@@ -19,7 +19,7 @@ from gateway.model.errors import SetupError
 from gateway.programs import program
 from gateway.sandbox.api import Api, Json, until
 from gateway.sandbox.certificates import write_certificates
-from gateway.sandbox.control_plane import flags, write_configuration
+from gateway.sandbox.control_plane import etcd_member_flags, flags, write_configuration
 from gateway.sandbox.layout import Layout
 
 START_SECONDS = 240
@@ -43,12 +43,20 @@ class Sandbox:
     @classmethod
     @asynccontextmanager
     async def start(
-        cls, directory: Path, nodes: int = 3, *, metrics: bool = True, audit_log: bool = False
+        cls,
+        directory: Path,
+        nodes: int = 3,
+        *,
+        metrics: bool = True,
+        audit_log: bool = False,
+        snapshot: Path | None = None,
     ) -> AsyncIterator[Self]:
-        """Run an empty cluster, with its files in `directory`/cluster, until the block ends."""
+        """Run a cluster, empty or from an etcd `snapshot`, with its files in `directory`/cluster, for the block."""
         layout, token = Layout(str(_fresh_folder(directory)), nodes, metrics, audit_log), secrets.token_urlsafe()
         write_certificates(layout)
         write_configuration(layout, token)
+        if snapshot:
+            await _restore(layout, snapshot)
         commands = {name: [str(await asyncio.to_thread(program, name)), *args] for name, args in flags(layout).items()}
         commands["nodes"] = [sys.executable, "-Pm", "gateway.sandbox.nodes", orjson.dumps(asdict(layout)).decode()]
         async with Api.connect(layout) as api:
@@ -96,7 +104,8 @@ class Sandbox:
 
     async def _has_nodes(self) -> bool:
         nodes = (await self.api.get("/api/v1/nodes"))["items"]
-        return sum("conditions" in node["status"] for node in nodes) >= self._layout.nodes
+        ports = {node["status"]["daemonEndpoints"]["kubeletEndpoint"]["Port"] for node in nodes}
+        return len(nodes) >= self._layout.nodes and ports <= {self._layout.kubelet_port}
 
     async def _serves_metrics(self) -> bool:
         if not self._layout.metrics:
@@ -125,6 +134,13 @@ class Sandbox:
             raise SetupError(
                 f"The sandbox waited {START_SECONDS} s for {what} in vain. See the logs in {self._layout.folder}."
             ) from None
+
+
+async def _restore(layout: Layout, snapshot: Path) -> None:
+    log, etcdctl = layout / "etcdctl.log", await asyncio.to_thread(program, "etcdctl")
+    process = await children.spawn(etcdctl, "snapshot", "restore", snapshot, *etcd_member_flags(layout), log=log)
+    if await process.wait():
+        raise SetupError(f"Could not restore {snapshot}. etcdctl said:\n{log.read_text(errors='replace')[-1500:]}")
 
 
 def _fresh_folder(directory: Path) -> Path:

@@ -20,8 +20,13 @@ class Machines:
         self.labels: dict[str, dict[str, str]] = {}
         self._api = api
         self._layout = layout
+        self._endpoints = {"daemonEndpoints": {"kubeletEndpoint": {"Port": layout.kubelet_port}}}
 
     async def register(self) -> None:
+        # Only a snapshot brings nodes along, and they have the port of the sandbox that it was taken from.
+        for old in (await self._api.get("/api/v1/nodes"))["items"]:
+            path = f"/api/v1/nodes/{old['metadata']['name']}"
+            await self._api.set_status(path, old["metadata"]["uid"], self._endpoints)
         for number in range(1, self._layout.nodes + 1):
             name = f"node-{number}"
             labels = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
@@ -50,7 +55,7 @@ class Machines:
             "allocatable": _CAPACITY,
             "conditions": [{"type": kind, "status": value, "reason": why, **times} for kind, value, why in _CONDITIONS],
             "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}, {"type": "Hostname", "address": name}],
-            "daemonEndpoints": {"kubeletEndpoint": {"Port": self._layout.kubelet_port}},
+            **self._endpoints,
             "nodeInfo": {
                 "kubeletVersion": version,
                 "operatingSystem": "linux",
