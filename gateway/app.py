@@ -12,10 +12,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gateway.flow.call import request_id
 from gateway.flow.dispatch import Dispatcher
-from gateway.flow.execution.runner import Runner
 from gateway.flow.ledger import Ledger
 from gateway.flow.plans.lifecycle import Lifecycle
 from gateway.flow.plans.review import Reviews
+from gateway.flow.runner import Runner
 from gateway.flow.services import Services
 from gateway.flow.upkeep import keep_up, record_reload
 from gateway.kube.clusters import Clusters
@@ -39,7 +39,7 @@ _GRACE_SECONDS = 40
 
 @asynccontextmanager
 async def serving(settings: Settings) -> AsyncIterator[Services]:
-    """The gateway, ready for calls. On the way out, a running plan stops between two changes."""
+    """The gateway, ready for calls. On the way out, a running plan stops between two batches."""
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(listen(settings))
         clusters = Clusters.load(settings)

@@ -3,9 +3,9 @@
 import asyncio
 import logging
 
-from gateway.flow.execution.runner import Runner
 from gateway.flow.ledger import Ledger
 from gateway.flow.plans.lifecycle import Lifecycle
+from gateway.flow.runner import Runner
 from gateway.model.audit import Entry, Event
 from gateway.model.errors import Failure
 from gateway.policy.engine import Reload

@@ -15,7 +15,7 @@ class _Served:
     resource: Resource
     names: frozenset[str]
     short_names: frozenset[str]
-    listable: bool
+    collectable: bool
 
 
 class Catalog:
@@ -39,7 +39,8 @@ class Catalog:
                         resource = Resource(name, version["version"], plural, kind, item["scope"] == "Namespaced")
                         names = frozenset({plural, item.get("singularResource") or plural, kind.lower()})
                         short_names = frozenset(item.get("shortNames") or ())
-                        served.append(_Served(resource, names, short_names, "list" in (item.get("verbs") or ())))
+                        collectable = {"list", "delete"}.issubset(item.get("verbs") or ())
+                        served.append(_Served(resource, names, short_names, collectable))
 
     def resource(self, group: str, name: str) -> Resource:
         if "/" in name:
@@ -73,8 +74,9 @@ class Catalog:
         hints = (f"{item.kind} (apiVersion {item.api_version!r})" for item in self._nearest(group, kind.lower()))
         raise self._unknown(f"kind {kind[:80]!r} in {api_version[:80]!r}", hints)
 
-    def namespaced(self) -> list[Resource]:
-        return [item.resource for item in self._preferred() if item.listable and item.resource.namespaced]
+    def collectable(self) -> list[Resource]:
+        """The kinds that the garbage collector deals with, in preferred versions."""
+        return [item.resource for item in self._preferred() if item.collectable]
 
     def _group_and_version(self, text: str) -> tuple[str, str]:
         """Agents often give an apiVersion for a group."""

@@ -88,6 +88,7 @@ class Connection:
             headers.append(("Content-Type", content_type))
         if etag:
             headers.append(("If-None-Match", etag))
+        harmless = method == "GET" or "dryRun" in (params or ())
         maybe_sent, renewed, tries = False, False, 0
         try:
             acting = impersonation(identity.user, identity.groups) if identity else ()
@@ -105,11 +106,11 @@ class Connection:
                         refused, access = access, await self._credentials.get(refused=access)
                         if access != refused:
                             continue
-                    pause = response.retry_after if method == "GET" and response.status == 429 else None
-                    if pause is not None and pause < _left(limit) and tries < _THROTTLED_TRIES:
-                        await asyncio.sleep(pause)
-                        continue
-                    raise ClusterRefused(self.cluster, response.status, _without_credentials(response.body, access))
+                    said, pause = _without_credentials(response.body, access), response.retry_after or 0
+                    refusal = ClusterRefused(self.cluster, response.status, said, response.retry_after)
+                    if not (harmless and refusal.throttled and pause < _left(limit) and tries < _THROTTLED_TRIES):
+                        raise refusal
+                    await asyncio.sleep(pause)
         except Unusable as error:
             message = f"Cluster {self.cluster!r} can't be used. {error}"
             raise ClusterUnanswered(Code.CLUSTER_UNREACHABLE, message, maybe_sent=False) from None

@@ -39,13 +39,13 @@ class Discovery:
     async def for_kind(self, api_version: str, kind: str, *, identity: Identity | None) -> Resource:
         return await self._find(lambda catalog: catalog.for_kind(api_version, kind), identity)
 
-    async def namespaced(self, *, identity: Identity | None) -> list[Resource]:
-        """What can be listed in a namespace, in preferred versions. Always asked afresh, as an omission is no miss."""
-        return (await self._since(time.monotonic(), identity)).namespaced()
+    async def catalog(self, *, identity: Identity | None) -> Catalog:
+        """Always asked afresh: whoever wants every kind would not notice one that is missing."""
+        return await self._since(time.monotonic(), identity)
 
     async def unavailable(self, *, identity: Identity | None) -> list[str]:
         """The aggregated APIs that don't answer, as group/version."""
-        return ["/".join(stale) for stale in (await self._since(time.monotonic(), identity)).unavailable]
+        return ["/".join(stale) for stale in (await self.catalog(identity=identity)).unavailable]
 
     def forget(self) -> None:
         self._forgotten_at = time.monotonic()

@@ -1,7 +1,7 @@
 """How a request to a cluster fails. Nothing above `kube` sees an error of the HTTP client."""
 
 from gateway.model.errors import Code, Failure
-from gateway.model.kubernetes.objects import object_in
+from gateway.model.kubernetes.objects import dig, object_in
 
 _CODES = {
     403: Code.FORBIDDEN,
@@ -17,8 +17,8 @@ _TEXT_SHOWN = 500
 class ClusterRefused(Failure):
     """The cluster, or something in front of it, answered with a status of 300 or more."""
 
-    def __init__(self, cluster: str, status: int, body: bytes) -> None:
-        self.status = status
+    def __init__(self, cluster: str, status: int, body: bytes, retry_after: int | None = None) -> None:
+        self.status, self.retry_after = status, retry_after
         self.details = object_in(body)
         self.reason = str(self.details.get("reason") or "")
         message = self.details.get("message")
@@ -29,6 +29,14 @@ class ClusterRefused(Failure):
             super().__init__(code, f"Cluster {cluster!r} answered {status}: {text or 'no message'}. {_advice(status)}")
         else:
             super().__init__(code, self.detail)
+
+    def has_cause(self, reason: str) -> bool:
+        return any(dig(cause, "reason") == reason for cause in dig(self.details, "details", "causes") or ())
+
+    @property
+    def throttled(self) -> bool:
+        """Whether the server asks for a pause. A disruption budget refuses with the same status and header."""
+        return self.status == 429 and self.retry_after is not None and not self.has_cause("DisruptionBudget")
 
 
 class ClusterUnanswered(Failure):

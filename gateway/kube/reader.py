@@ -1,7 +1,8 @@
 """One caller's view of one cluster: it keeps to the caller's area, and masks what it returns."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from http import HTTPStatus
@@ -10,6 +11,7 @@ from typing import TypeVar
 import orjson
 
 from gateway.kube import tables
+from gateway.kube.catalog import Catalog
 from gateway.kube.clusters import Cluster
 from gateway.kube.errors import ClusterRefused
 from gateway.kube.lists import AS_METADATA, AS_OBJECTS, AS_TABLE, Chunk, Row, Selectors, Span, parameters
@@ -21,12 +23,13 @@ from gateway.model.kubernetes.objects import Obj, tidy
 from gateway.model.kubernetes.resources import NAMESPACES, WORKLOADS
 from gateway.model.masks import Masks
 from gateway.model.principal import Identity
-from gateway.model.target import Resource, Target, segment
+from gateway.model.target import Key, Resource, Target, segment
 
 T = TypeVar("T")
 
 _CHUNK = 500
 _RESTARTS = 3
+_WORTH_A_LIST = 20
 _SLOW_TO_MASK = 500_000
 """Bytes. More than this is masked in a thread, so that other callers don't wait for it."""
 _REVIEWS = Resource("authorization.k8s.io", "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview", False)
@@ -50,8 +53,8 @@ class Reader:
     async def resource_for(self, api_version: str, kind: str) -> Resource:
         return await self._cluster.discovery.for_kind(api_version, kind, identity=self.identity)
 
-    async def namespaced_resources(self) -> list[Resource]:
-        return await self._cluster.discovery.namespaced(identity=self.identity)
+    async def catalog(self) -> Catalog:
+        return await self._cluster.discovery.catalog(identity=self.identity)
 
     def target(self, resource: Resource, namespace: str | None, name: str) -> Target:
         target = Target.of(self.id, resource, namespace, name)
@@ -66,6 +69,25 @@ class Reader:
             if refusal.status == HTTPStatus.NOT_FOUND:
                 return None
             raise
+
+    async def find_by_listing(self, targets: Iterable[Target]) -> dict[Key, Obj | None]:
+        """Many objects of a kind in one request. It leaves out those that a short list doesn't settle."""
+        groups: dict[tuple[Resource, str], list[Target]] = defaultdict(list)
+        for target in targets:
+            groups[target.resource, target.namespace].append(target)
+
+        async def listed(resource: Resource, namespace: str, wanted: list[Target]) -> dict[Key, Obj | None]:
+            try:
+                chunk = await self.chunk(resource, namespace or None, Selectors(), Span(len(wanted) * 3 // 2))
+            except Failure:
+                return {}
+            found = {obj["metadata"]["name"]: obj for obj in chunk.items}
+            return {each.key: found.get(each.name) for each in wanted if each.name in found or not chunk.token}
+
+        parts = await together(
+            partial(listed, *group, wanted) for group, wanted in groups.items() if len(wanted) >= _WORTH_A_LIST
+        )
+        return {key: obj for part in parts for key, obj in part.items()}
 
     async def get(self, target: Target) -> Obj:
         found = await self.find(target)

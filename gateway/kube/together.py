@@ -6,12 +6,13 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_AT_ONCE = 16
+AT_ONCE = 16
+"""The most requests that one piece of work has in flight."""
 
 
 async def together(calls: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:
     """The results in order, a few requests at a time. The first failure is raised, and ends the others."""
-    slots = asyncio.Semaphore(_AT_ONCE)
+    slots = asyncio.Semaphore(AT_ONCE)
 
     async def run(call: Callable[[], Awaitable[T]]) -> T:
         async with slots:

@@ -21,6 +21,7 @@ class Event(StrEnum):
     PLAN_EXPIRED = "plan_expired"
     REVIEW_REFUSED = "review_refused"
     PLAN_STARTED = "plan_started"
+    PLAN_POSTPONED = "plan_postponed"
     STOP_REQUESTED = "stop_requested"
     STEP_EXECUTED = "step_executed"
     PLAN_ENDED = "plan_ended"

@@ -1,17 +1,16 @@
 """A change: what a write tool asks for, what its rehearsal showed, and what became of it."""
 
-from collections.abc import Iterable
 from enum import StrEnum
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from gateway.model.decision import Finding, Level
-from gateway.model.edits.diff import Edit, content, diff
+from gateway.model.edits.diff import ABSENT, Edit, Mark, Path, content, diff
 from gateway.model.errors import Code, Failure
-from gateway.model.kubernetes.objects import Obj, dig
-from gateway.model.target import Target
+from gateway.model.kubernetes.objects import LAST_APPLIED, REVISION, Obj, dig
+from gateway.model.target import Key, Target
 
 ASSIGNED = "<assigned at execution>"
 
@@ -31,25 +30,27 @@ class Action(StrEnum):
 
 
 class Method(StrEnum):
+    """How a change is made. `gateway.operations` has one class for each."""
+
     APPLY = "apply"
-    """The body is a manifest, for a forced server-side apply."""
+    CREATE = "create"
     JSON_PATCH = "json_patch"
     MERGE_PATCH = "merge_patch"
-    PUT_FIELDS = "put_fields"
-    """A JSON patch whose `add` operations also add the maps that lead to them."""
+    SET_FIELDS = "put_fields"
     DELETE = "delete"
-    """The body is DeleteOptions."""
     EVICT = "evict"
-    """Likewise. It goes through the eviction API, which respects disruption budgets."""
     FORCE_EVICT = "force_evict"
-    """Likewise. It deletes the pod, whatever the budgets say."""
 
 
-REMOVALS = {Method.DELETE: Action.DELETE, Method.EVICT: Action.EVICT, Method.FORCE_EVICT: Action.EVICT}
+class Reversed(Value):
+    """A change that an undo takes back, as the policy is told of it."""
+
+    tool: str
+    level: Level
 
 
 class Change(Value):
-    """A frozen request. Write tools return these and send nothing."""
+    """A frozen request. Write tools and undo return these, and send nothing."""
 
     target: Target
     method: Method
@@ -59,18 +60,18 @@ class Change(Value):
     restores: bool = False
     """An undo made it from the record, so it holds real values and nothing that an agent chose."""
     timeout_seconds: int = 300
-    """How long the step's evictions may wait for budgets, and then for the pods to go."""
+    """How long the step's evictions may wait for budgets, and what it removes may take to go."""
+    reverses: tuple[Reversed, ...] = ()
+    sets_masked: bool = False
+    """It counts as an effect even if the value stays the same, or the agent would learn that it had guessed right."""
 
-    @classmethod
-    def put(cls, target: Target, *operations: Obj, warnings: Iterable[str] = ()) -> Self:
-        return cls(target=target, method=Method.PUT_FIELDS, body=list(operations), warnings=tuple(warnings))
 
-    @classmethod
-    def delete(cls, target: Target, propagation: str = "Background", *, warnings: Iterable[str] = ()) -> Self:
-        """The server's own default would orphan a Job's pods."""
-        return cls(
-            target=target, method=Method.DELETE, body={"propagationPolicy": propagation}, warnings=tuple(warnings)
-        )
+class WriteRequest(NamedTuple):
+    verb: str
+    path: str
+    content_type: str
+    body: bytes
+    params: dict[str, str]
 
 
 class Budget(Value):
@@ -78,6 +79,10 @@ class Budget(Value):
     disruptions_allowed: int
     evictions: int = 0
     """How many of the step's evictions fall under this budget."""
+
+    @property
+    def short(self) -> bool:
+        return self.evictions > self.disruptions_allowed
 
 
 class Facts(Value):
@@ -96,9 +101,24 @@ class Facts(Value):
     autoscaler: str = ""
     """The HorizontalPodAutoscaler that scales the target."""
     irreversible: str = ""
-    """Why the change can't be undone; "" if it can."""
+    """Why the change can't be undone, or not wholly; "" if it can."""
     unknown: tuple[str, ...] = ()
     """What could not be looked up."""
+    partly_reversible: bool = False
+    """An undo restores all but what `irreversible` names."""
+    may_take: tuple[str, ...] = ()
+    """The kinds of which a delete may take objects that could not be looked up."""
+    pruned: tuple[str, ...] = ()
+    """The fields that a CRD's objects hold, and that its new schema drops."""
+    taken: tuple[Key, ...] | None = None
+    """The dependents, but for those that come and go by themselves. None where only their counts are known."""
+
+    def losing(self, *losses: str, partly: bool) -> Self:
+        """These facts, with more that an undo can't bring back."""
+        if not any(losses):
+            return self
+        partly = partly and (self.partly_reversible or not self.irreversible)
+        return self.replace(irreversible=" ".join(filter(None, (self.irreversible, *losses))), partly_reversible=partly)
 
 
 class Effect(Value):
@@ -119,6 +139,16 @@ class Effect(Value):
         """An update's diff, unmasked."""
         before, after = self.sides
         return diff(before, after) if before is not None and after is not None else []
+
+    @property
+    def unshown(self) -> dict[str, str | None]:
+        """The new values of those annotations that change and that a diff leaves out."""
+        old, new = (dig(side, "metadata", "annotations") or {} for side in (self.before, self.after))
+        return {name: new.get(name) for name in (REVISION, LAST_APPLIED) if old.get(name) != new.get(name)}
+
+    def changed_since(self, earlier: "Effect") -> set[Path]:
+        """Where the object is no longer as it was before an earlier rehearsal."""
+        return {edit.path for edit in diff(earlier.sides[0] or {}, self.sides[0] or {})}
 
     def _shown(self, obj: Obj | None) -> Obj | None:
         if obj is None:
@@ -153,8 +183,19 @@ class RecordedFailure(Value):
         return cls(code=failure.code, message=failure.message)
 
 
-Ref = tuple[int, int]
-"""A step's id, and a change's index in that step."""
+class Ref(NamedTuple):
+    """Where a change stands in its plan."""
+
+    step_id: int
+    position: int
+
+
+class ChangeFailed(Failure):
+    """A failure of one change. Its message is masked. `live` is the object that it was tried on, if that was read."""
+
+    def __init__(self, ref: Ref, failure: Failure, live: Obj | Mark | None = ABSENT) -> None:
+        super().__init__(failure.code, failure.message)
+        self.ref, self.live = ref, live
 
 
 class Rehearsal(Value):
@@ -165,7 +206,7 @@ class Rehearsal(Value):
     action: Action
     effect: Effect
     deferred: bool = False
-    """It can't be rehearsed before the changes that it needs have run, so `effect.after` is as submitted."""
+    """`effect.after` is as submitted, since it can't be rehearsed before the changes that it needs have run."""
     late: bool = False
     """It joined its step at execution: a pod that reached a node during its drain."""
     needs: tuple[Ref, ...] = ()
@@ -177,6 +218,10 @@ class Rehearsal(Value):
     level: Level | None = None
     """None until the policy has judged it."""
     findings: tuple[Finding, ...] = ()
+    never_rehearsed: bool = False
+    """It is deferred for good: its API is not trusted to honour a dry-run."""
+    no_effect: bool = False
+    """The cluster is as it would leave it, so it is not sent."""
 
     @property
     def target(self) -> Target:

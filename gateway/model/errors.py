@@ -33,6 +33,10 @@ class Code(StrEnum):
     INTERNAL = "INTERNAL"
 
 
+OUTAGES = (Code.CLUSTER_UNREACHABLE, Code.TIMEOUT, Code.POLICY_UNAVAILABLE, Code.STORE_UNAVAILABLE)
+"""These say nothing about what was asked, so it may work when it is tried again."""
+
+
 class Failure(Exception):
     """A call failed. The message names the cause and the way forward."""
 

@@ -103,6 +103,6 @@ def digest(steps: Iterable[Step], rehearsals: Iterable[Rehearsal]) -> str:
         ids.add(step.id)
         hashed.update(canonical(step.model_dump(mode="json", exclude=_PROGRESS, exclude_defaults=True)))
     for rehearsal in rehearsals:
-        if rehearsal.ref[0] in ids and not rehearsal.late:
+        if rehearsal.ref.step_id in ids and not rehearsal.late:
             hashed.update(rehearsal.model_dump_json(exclude_defaults=True).encode())
     return hashed.hexdigest()

@@ -131,14 +131,12 @@ class Policy:
         siblings: Mapping[Action, int],
         approved: Plan | None = None,
     ) -> ChangesDecision:
-        """Judge changes of one step. With `approved`, each carries the level and findings that its approver saw."""
+        """Judge changes of one step. With `approved`, the plan's approvals must still be enough for them."""
         step = inputs.step(caller, tool, siblings, approved) | self._where
         for _ in range(3):
             decisions = []
             described = (
-                await in_thread_if_large(
-                    (each.effect.before, each.effect.after), inputs.change, each, masks, seen=bool(approved)
-                )
+                await in_thread_if_large((each.effect.before, each.effect.after), inputs.change, each, masks)
                 for each in rehearsals
             )
             async for batch in batches(described):

@@ -11,6 +11,7 @@ from gateway.model.masks import Masks
 from gateway.model.plan import Plan
 from gateway.model.principal import Principal
 from gateway.model.target import Place, RequestedTarget
+from gateway.operations import operation_of
 
 NOBODY = Principal("agent", "", "", "")
 
@@ -37,11 +38,11 @@ def step(caller: Principal, tool: str, siblings: Mapping[Action, int], approved:
     return facts | {"approved": _parties(approved)} if approved else facts
 
 
-def change(rehearsal: Rehearsal, masks: Masks, *, seen: bool) -> Obj:
-    """One of `changes`, but for its index."""
+def change(rehearsal: Rehearsal, masks: Masks) -> Obj:
+    """One of `changes`, but for its index. One that has been judged before carries what its reviewer saw."""
     target = rehearsal.target
     before, after = (masks.hidden(side, target.resource.type) for side in rehearsal.effect.sides)
-    facts = rehearsal.facts.model_dump(mode="json")
+    facts = rehearsal.facts.model_dump(mode="json", exclude={"taken"})
     if rehearsal.action is Action.UPDATE and dig(before, "spec", "template") == dig(after, "spec", "template"):
         # Only a masked value differs, if any does. A finding about the restarts would confirm a guess at it.
         facts["restarts"] = 0
@@ -58,13 +59,15 @@ def change(rehearsal: Rehearsal, masks: Masks, *, seen: bool) -> Obj:
         },
         "before": before,
         "after": after,
+        "how": operation_of(rehearsal.change).how(rehearsal.change),
+        "reverses": [each.model_dump(mode="json") for each in rehearsal.change.reverses],
         "facts": facts,
         "deferred": rehearsal.deferred,
         "late": rehearsal.late,
     }
-    if seen:
+    if rehearsal.level:
         findings = [{"rule": finding.rule, "effect": finding.effect} for finding in rehearsal.findings]
-        described["seen"] = {"level": str(rehearsal.level or ""), "findings": findings}
+        described["seen"] = {"level": rehearsal.level.value, "findings": findings}
     return described
 
 

@@ -49,7 +49,9 @@ class PlanRows:
         return [self._part(steps, part, plan_id=plan_id, step=part.id) for part in parts]
 
     def changes(self, table: Table, plan_id: str, parts: Iterable[Rehearsal | Outcome]) -> list[Values]:
-        return [self._part(table, part, plan_id=plan_id, step=part.ref[0], change=part.ref[1]) for part in parts]
+        return [
+            self._part(table, part, plan_id=plan_id, step=part.ref.step_id, change=part.ref.position) for part in parts
+        ]
 
     def read_changes(self, table: Table, kind: type[Part], rows: Iterable[Row[Any]]) -> list[Part]:
         return [kind.model_validate_json(self._open(table, row)) for row in rows]

@@ -1,16 +1,19 @@
 """The cluster as a write tool sees it: unmasked, and as the plan's earlier steps will leave it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
+from gateway.graph.loader import Node
+from gateway.graph.planned import Planned
 from gateway.kube.clusters import Cluster
 from gateway.kube.errors import UnknownKind
+from gateway.kube.lists import Selectors
 from gateway.kube.reader import Reader
-from gateway.model.change import Rehearsal
 from gateway.model.decision import Scope
 from gateway.model.edits.patches import put
 from gateway.model.errors import Code, Failure
 from gateway.model.kubernetes.objects import CHANGE_CAUSE, Obj, dig
 from gateway.model.kubernetes.resources import CRDS, WORKLOADS
+from gateway.model.kubernetes.selectors import parse_selector, selects
 from gateway.model.masks import Masks
 from gateway.model.plan import MAX_CHANGES
 from gateway.model.principal import Identity
@@ -25,9 +28,8 @@ class Preview(Reader):
         scope: Scope,
         masks: Masks,
         plan_id: str,
-        planned: Mapping[Key, Rehearsal],
+        planned: Planned,
     ) -> None:
-        """`planned` is the plan's last change to each object."""
         super().__init__(cluster, identity, scope.propose, scope, None)
         self.plan_id, self.planned = plan_id, planned
         self.masks = masks
@@ -47,13 +49,15 @@ class Preview(Reader):
         ]
 
     async def find(self, target: Target) -> Obj | None:
-        if target.key in self.planned:
-            return self.planned[target.key].effect.after
+        if last := self.planned.last(target.key):
+            return last.effect.after
         return await self.live(target)
 
     async def get(self, target: Target) -> Obj:
-        if (last := self.planned.get(target.key)) and last.effect.after is None:
-            raise Failure(Code.NOT_FOUND, f"{target} won't exist after step {last.ref[0]}. Change the steps' order.")
+        if (last := self.planned.last(target.key)) and last.effect.after is None:
+            raise Failure(
+                Code.NOT_FOUND, f"{target} won't exist after step {last.ref.step_id}. Change the steps' order."
+            )
         return await super().get(target)
 
     async def live(self, target: Target) -> Obj | None:
@@ -71,17 +75,29 @@ class Preview(Reader):
         namespace: str | None,
         *,
         label_selector: str | None = None,
-        field_selector: str | None = None,
-    ) -> list[tuple[Target, Obj]]:
-        """The objects that match now. One more than a plan can hold is enough to refuse it."""
-        found = await self.objects(
-            resource, namespace, label_selector=label_selector, field_selector=field_selector, at_most=MAX_CHANGES + 1
-        )
-        members = [
-            (self.target(resource, obj["metadata"].get("namespace"), obj["metadata"]["name"]), obj) for obj in found
+        on_node: str | None = None,
+    ) -> list[Node]:
+        """The objects that match once the earlier steps have run. One more than a plan can hold is enough to refuse."""
+        fields = Selectors().with_fields({"spec.nodeName": on_node}).field
+        try:
+            found = await self.objects(
+                resource, namespace, label_selector=label_selector, field_selector=fields, at_most=MAX_CHANGES + 1
+            )
+        except Failure as failure:
+            if failure.code is not Code.NOT_FOUND or all(resource != each for each, _ in self._defined()):
+                raise
+            found = []
+        live = [
+            Node(self.target(resource, obj["metadata"].get("namespace"), obj["metadata"]["name"]), obj) for obj in found
         ]
-        self.seen |= {target.key: obj for target, obj in members}
-        return members
+        self.seen |= {target.key: obj for target, obj in live}
+        selector = parse_selector(label_selector or "")
+        return [
+            node
+            for node in self.planned.laid_over(live, self.id, resource, namespace)
+            if selects(selector, dig(node.obj, "metadata", "labels"))
+            and on_node in (None, dig(node.obj, "spec", "nodeName"))
+        ]
 
     async def resource(self, group: str, name: str) -> Resource:
         try:
@@ -103,11 +119,7 @@ class Preview(Reader):
 
     def _defined(self) -> Iterator[tuple[Resource, set[str]]]:
         """The kinds that the plan is about to define, each with the names that it goes by."""
-        planned = (
-            each.effect.after
-            for each in self.planned.values()
-            if each.target.resource == CRDS and each.target.cluster == self.id
-        )
+        planned = (each.effect.after for each in self.planned.of_kind(self.id, CRDS))
         for definition in (*self._definitions, *planned):
             group, names = dig(definition, "spec", "group"), dig(definition, "spec", "names")
             plural, kind, versions = dig(names, "plural"), dig(names, "kind"), dig(definition, "spec", "versions")

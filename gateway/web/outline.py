@@ -43,6 +43,8 @@ class Totals:
     stops: int
     dependents: int
     irreversible: int
+    partly_reversible: int
+    """Of those."""
     deferred: int
     changes: int
 
@@ -54,7 +56,8 @@ class Totals:
             stops=sum(each.stops for each in facts),
             dependents=sum(sum(each.dependents.values()) for each in facts),
             irreversible=sum(bool(each.irreversible) for each in facts),
-            deferred=sum(each.deferred for each in changes),
+            partly_reversible=sum(each.partly_reversible for each in facts),
+            deferred=sum(each.deferred and not each.never_rehearsed for each in changes),
             changes=len(changes),
         )
 
@@ -65,8 +68,8 @@ class Section:
     headline: str
     totals: Totals
     notes: list[Note]
-    lasting: Counter[str]
-    """Why changes can't be undone, and how many for each reason."""
+    lasting: Counter[tuple[str, bool]]
+    """Why changes can't be undone and whether they can in part, with how many for each reason."""
     needed_by: list[int]
     needed_further: bool
     """Whether yet other steps need those."""
@@ -95,7 +98,7 @@ def outline(review: Review) -> Outline:
     plan = review.plan
     by_step: dict[int, list[Shown]] = defaultdict(list)
     for change in review.changes:
-        by_step[change.ref[0]].append(change)
+        by_step[change.ref.step_id].append(change)
     needed_by: dict[int, list[int]] = defaultdict(list)
     for step in plan.steps:
         for needed in step.needs:
@@ -118,7 +121,11 @@ def outline(review: Review) -> Outline:
                 headline=rows[0].sentence if len(rows) == 1 else words.headline(active),
                 totals=Totals.of(active),
                 notes=_notes(changes),
-                lasting=Counter(change.facts.irreversible for change in active if change.facts.irreversible),
+                lasting=Counter(
+                    (each.facts.irreversible, each.facts.partly_reversible)
+                    for each in active
+                    if each.facts.irreversible
+                ),
                 needed_by=needed_by[step.id],
                 needed_further=any(needed_by[other] for other in needed_by[step.id]),
                 rows=rows,

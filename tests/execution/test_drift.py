@@ -148,7 +148,7 @@ async def test_a_namespace_whose_contents_can_no_longer_be_listed_is_not_deleted
     space = await rig.cluster.get("Namespace", rig.namespace)
     plan = await rig.approved(delete(space))
     await rig.cluster.apply(secret("only-copy", rig.namespace, key="x"))
-    outage = rig.proxy.answer("GET", f"/{rig.namespace}/secrets", status=500, times=None)
+    outage = rig.proxy.answer("GET", "/secrets", status=500, times=None)
 
     result = await rig.agent.apply(plan)
 
@@ -213,7 +213,7 @@ async def test_a_delete_that_could_no_longer_be_undone_is_not_made(rig, maps):
     code, message = error_of(await rig.agent.apply(plan))
 
     assert (code, rig.written()) == ("DRIFTED", [])
-    assert "claims" in message
+    assert "1 PersistentVolumeClaim" in message
 
 
 async def test_a_status_update_and_an_unrelated_label_are_no_drift_even_at_the_last_moment(rig):

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from gateway.flow.execution import run
+from gateway.flow import execute
 from tests.execution.support import Rig, error_of, set_value, statuses
 from tests.harness.cluster import configmap, deployment, eventually
 from tests.harness.steps import apply, delete, retag
@@ -76,9 +76,9 @@ async def test_an_unreachable_cluster_is_not_taken_for_drift(rig, maps):
     await rig.edit(maps[0], {"metadata": {"labels": {"unrelated": "yes"}}})
     rig.at_request("cut_before", "a", dry_run=True, skip=1)
 
-    result = await rig.agent.apply(plan)
+    error = await rig.agent.refused("apply_plan", planId=plan["planId"], approvalToken=await rig.agent.token(plan))
 
-    assert (result["status"], error_of(result)[0]) == ("FAILED", "CLUSTER_UNREACHABLE")
+    assert error.code == "CLUSTER_UNREACHABLE"
 
 
 async def test_with_the_database_unwritable_nothing_runs_and_the_token_keeps(rig, maps):
@@ -121,7 +121,7 @@ async def test_a_write_whose_intent_cannot_be_recorded_is_not_sent(rig, maps, mo
 
 
 async def test_a_gateway_does_not_take_its_own_overdue_run_for_a_dead_one(rig, maps, monkeypatch):
-    monkeypatch.setattr(run, "_BEAT_SECONDS", 3600)
+    monkeypatch.setattr(execute, "_BEAT_SECONDS", 3600)
     plan = await rig.approved(*map(set_value, maps))
     held = rig.at_write("hold_after", "a")
     applying = await rig.applying(plan)
@@ -207,10 +207,10 @@ async def test_sigkill_at_each_point_of_a_write_leaves_a_true_record(start_gatew
     assert statuses(await other.agent.status(alive)) == ["APPLYING", "APPLYING"]
 
 
-async def test_sigterm_stops_a_plan_between_two_changes(start_gateway, proxy, cluster, namespace):
+async def test_sigterm_stops_a_plan_between_two_batches(start_gateway, proxy, cluster, namespace):
     gateway = await start_gateway(process=True, kubeconfig=proxy.kubeconfig)
     rig = Rig(gateway, await gateway.agent(), await gateway.person(), proxy, cluster, namespace)
-    maps = [configmap(name, rig.namespace, value="new") for name in ("a", "b")]
+    maps = [configmap(name, rig.namespace, value="new") for name in "abcdefghijklmnopq"]
     plan = await rig.agent.propose(apply(*maps))
     held = rig.at_write("hold_before", "a")
     await rig.approver.approve(plan, run=True)
@@ -231,5 +231,5 @@ async def test_sigterm_stops_a_plan_between_two_changes(start_gateway, proxy, cl
     assert await gateway.process.wait() == 0
     stopped = await gateway.store.plans.get(plan["planId"])
     assert (stopped.status, stopped.steps[0].error.code) == ("PARTIAL_APPLIED", "INTERRUPTED")
-    assert stopped.steps[0].report == ("Changes: 1 APPLIED, 1 SKIPPED",)
-    assert await rig.values(maps) == ["new", None]
+    assert stopped.steps[0].report == ("Changes: 16 APPLIED, 1 SKIPPED",)
+    assert await rig.values(maps) == [*["new"] * 16, None]

@@ -5,11 +5,10 @@ import signal
 
 import pytest
 
-from gateway.flow.execution import lookahead
 from gateway.policy import watch
 from gateway.policy.source import Source
 from tests.execution.support import Rig, error_of, namespace_object, set_value, statuses
-from tests.harness.cluster import deployment, eventually
+from tests.harness.cluster import configmap, deployment, eventually
 from tests.harness.gateway import policy_with
 from tests.harness.processes import halt
 from tests.harness.steps import apply
@@ -66,12 +65,6 @@ async def rules(rig, monkeypatch):
     await editor.reset()
 
 
-@pytest.fixture
-def checks_never_age(monkeypatch):
-    """So that it is not the mere passing of time that has a change checked again."""
-    monkeypatch.setattr(lookahead, "_FRESH_SECONDS", 3600)
-
-
 @pytest.mark.parametrize(
     ("tighten", "reason"),
     [
@@ -93,8 +86,8 @@ async def test_a_plan_approved_under_an_older_policy_is_judged_again(rig, maps, 
     assert reason in message
 
 
-@pytest.mark.usefixtures("checks_never_age")
-async def test_a_rule_added_in_mid_step_holds_for_the_next_change(rig, maps, rules):
+async def test_a_rule_added_in_mid_step_holds_for_the_next_batch(rig, rules):
+    maps = await rig.cluster.apply([configmap(name, rig.namespace, value="old") for name in "abcdefghijklmnopqr"])
     plan = await rig.approved(apply(*(each | {"data": {"value": "new"}} for each in maps)))
     held = rig.at_write("hold_after", "a")
     applying = await rig.applying(plan)
@@ -105,7 +98,7 @@ async def test_a_rule_added_in_mid_step_holds_for_the_next_change(rig, maps, rul
     result = await applying
 
     assert (result["status"], error_of(result)[0]) == ("PARTIAL_APPLIED", "POLICY_DENIED")
-    assert await rig.values(maps) == ["new", "old", "old"]
+    assert await rig.values(maps) == [*["new"] * 16, "old", "old"]
 
 
 async def test_a_dependent_change_with_a_new_finding_stops_the_plan(rig, rules):
@@ -122,7 +115,6 @@ async def test_a_dependent_change_with_a_new_finding_stops_the_plan(rig, rules):
     await rig.remove(space, wait=False)
 
 
-@pytest.mark.usefixtures("checks_never_age")
 async def test_no_step_begins_once_opa_has_stopped_answering(start_gateway, proxy, cluster, namespace, maps):
     gateway = await start_gateway(kubeconfig=proxy.kubeconfig)
     rig = Rig(gateway, await gateway.agent(), await gateway.person(), proxy, cluster, namespace)

@@ -5,7 +5,7 @@ import asyncio
 import httpx2
 import pytest
 
-from gateway.flow.execution import run
+from gateway.flow import execute
 from gateway.flow.plans import tools
 from tests.execution.support import error_of, set_value, statuses
 from tests.harness.cluster import configmap, deployment, eventually
@@ -15,7 +15,7 @@ from tests.harness.users import ToolError
 
 @pytest.fixture(autouse=True)
 def quick_heartbeat(monkeypatch):
-    monkeypatch.setattr(run, "_BEAT_SECONDS", 0.2)
+    monkeypatch.setattr(execute, "_BEAT_SECONDS", 0.2)
 
 
 async def test_twenty_concurrent_calls_run_the_plan_once(rig, maps):
@@ -101,7 +101,7 @@ async def cancel(rig, plan):
     return canceling
 
 
-async def test_a_canceled_plan_stops_after_its_current_change(rig, maps):
+async def test_a_canceled_plan_stops_after_the_writes_in_flight(rig, maps):
     plan = await rig.approved(*map(set_value, maps))
     held = rig.at_write("hold_before", "a")
     applying = await rig.applying(plan)
@@ -159,7 +159,7 @@ async def test_a_create_waits_until_the_object_that_the_plan_deleted_is_gone(rig
 
 
 async def test_a_dependent_change_that_the_cluster_refuses_fails_in_its_turn(rig, maps, monkeypatch):
-    monkeypatch.setattr(run, "_SETTLE_SECONDS", 0.2)
+    monkeypatch.setattr(execute, "_SETTLE_SECONDS", 0.2)
     new = configmap("new", rig.namespace, value="old")
     plan = await rig.approved(apply(new), delete(maps[0]), set_value(maps[1]), set_value(new))
     refusing = rig.proxy.answer(

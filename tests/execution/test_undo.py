@@ -52,21 +52,18 @@ async def test_undo_keeps_an_edit_made_between_two_of_the_plans_writes(rig, maps
     assert (await rig.get(maps[0]))["data"] == {"value": "old", "other": "theirs"}
 
 
-async def test_undo_refuses_each_kind_of_conflict(rig, maps):
-    made = configmap("made", rig.namespace, value="new")
-    edited, lost, replaced, created = [
-        await rig.carry_out(each) for each in (set_value(maps[0]), set_value(maps[1]), delete(maps[2]), apply(made))
+async def test_an_undo_with_nothing_but_conflicts_is_refused_and_names_them(rig, maps):
+    edited, lost, replaced = [
+        await rig.carry_out(each) for each in (set_value(maps[0]), set_value(maps[1]), delete(maps[2]))
     ]
     await rig.edit(maps[0], {"data": {"value": "theirs"}})
     await rig.remove(maps[1])
     await rig.cluster.apply(configmap("c", rig.namespace, value="theirs"))
-    await rig.edit(made, {"data": {"more": "theirs"}})
 
     for plan, cause in (
         (edited, "has been edited since at data.value (by kubectl-edit)"),
         (lost, "has been deleted since"),
         (replaced, "has been created again since"),
-        (created, "deleting it would lose: data.more (by kubectl-edit)"),
     ):
         error = await refused_undo(rig, plan)
         assert error.code == "DRIFTED"
@@ -138,7 +135,7 @@ async def test_undoing_a_drain_uncordons_and_brings_back_no_pod_not_even_a_latec
 
     undo = await rig.undo(plan)
 
-    assert [each["tool"] for each in undo["steps"]] == ["patch_k8s"]
+    assert [each["tool"] for each in undo["steps"]] == ["drain_node"]
     assert undo["description"].count("can't be undone") == 2
     assert not (await rig.get(machine))["spec"].get("unschedulable")
     await rig.remove(machine)
@@ -160,9 +157,9 @@ async def test_undo_of_a_replacement_brings_back_the_original_once_and_can_itsel
 async def test_of_two_undos_of_one_plan_only_the_first_runs(rig, maps):
     plan = await rig.carry_out(set_value(maps[0]))
     second = await rig.agent.call("undo_plan", planId=plan["planId"])
-    await rig.undo(plan)
-
     await rig.approver.approve(second)
+
+    await rig.undo(plan)
 
     assert (await rig.agent.apply(second))["status"] == "FAILED"
     assert rig.written() == ["a", "a"]
@@ -226,12 +223,12 @@ async def test_undo_removes_a_definition_with_its_instance(rig):
     await rig.cluster.gone("CustomResourceDefinition", definition["metadata"]["name"])
 
 
-async def test_an_undo_may_have_more_than_100_steps(direct_rig):
+async def test_an_undo_of_more_than_100_objects_is_one_step(direct_rig):
     rig = direct_rig
     plan = await rig.carry_out(apply(*(configmap(f"m{n}", rig.namespace, labels={"many": "yes"}) for n in range(101))))
 
     undo = await rig.agent.call("undo_plan", planId=plan["planId"])
-    await rig.approver.approve(undo, list(range(1, 102)))
+    await rig.approver.approve(undo, [1])
 
     assert (await rig.agent.apply(undo))["status"] == "APPLIED"
     assert await rig.cluster.list("ConfigMap", rig.namespace, "many") == []

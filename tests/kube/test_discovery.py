@@ -15,6 +15,10 @@ from tests.harness.custom import crd
 from tests.harness.kubeconfigs import opened
 
 
+async def collectable(discovery):
+    return (await discovery.catalog(identity=None)).collectable()
+
+
 @pytest.fixture(scope="module")
 async def known(sandbox):
     async with opened(sandbox.kubeconfig) as ours:
@@ -63,8 +67,8 @@ async def test_every_name_that_kubectl_lists_finds_its_kind(cluster, known):
         assert await known.resource("", f"{plural}.{group}", identity=None) == expected
         assert await known.for_kind(api_version, kind, identity=None) == expected
         listable.add(expected)
-    names = (await cluster.kubectl("api-resources", "--namespaced", "--verbs=list", "-o=name")).split()
-    assert {item for item in await known.namespaced(identity=None) if not item.group.endswith(".example")} == {
+    names = (await cluster.kubectl("api-resources", "--verbs=list,delete", "-o=name")).split()
+    assert {item for item in await collectable(known) if not item.group.endswith(".example")} == {
         item for item in listable if f"{item.plural}.{item.group}".rstrip(".") in names
     }
     assert len(listable) > 50
@@ -141,7 +145,7 @@ async def test_the_catalog_is_asked_for_again_once_forgotten_or_old(proxy, ours,
 async def test_a_crd_installed_a_moment_ago_is_found_even_during_an_older_refresh(proxy, ours, install):
     await ours.discovery.resource("", "pods", identity=None)
     held = proxy.hold_after("GET", "/apis")
-    older = asyncio.create_task(ours.discovery.namespaced(identity=None))
+    older = asyncio.create_task(collectable(ours.discovery))
     await held.reached()
     widgets = await install()
 
@@ -151,7 +155,7 @@ async def test_a_crd_installed_a_moment_ago_is_found_even_during_an_older_refres
     assert await lookup == widgets
     await older
     assert (await ours.discovery.for_kind(f"{widgets.group}/v1beta1", "Widget", identity=None)).version == "v1beta1"
-    assert [item for item in await ours.discovery.namespaced(identity=None) if item.group == widgets.group] == [widgets]
+    assert [item for item in await collectable(ours.discovery) if item.group == widgets.group] == [widgets]
 
 
 async def test_one_callers_refusal_is_not_anothers(proxy, ours):
@@ -172,7 +176,7 @@ async def test_a_server_that_is_not_kubernetes_is_named_as_such_and_asked_again(
 async def test_a_server_without_aggregated_discovery_gives_the_same_kinds(proxy, ours, known):
     without_aggregation(proxy)
     old, new = [
-        {item for item in await each.namespaced(identity=None) if not item.group.endswith(".example")}
+        {item for item in await collectable(each) if not item.group.endswith(".example")}
         for each in (ours.discovery, known)
     ]
     assert old == new
@@ -203,7 +207,7 @@ async def test_a_dead_aggregated_api_is_unavailable_and_harms_only_its_own_calls
                 with pytest.raises(Failure, match=f"APIService v1.{group}") as raised:
                     await lookup
                 assert raised.value.code == Code.CLUSTER_UNREACHABLE
-            assert resources.DEPLOYMENTS in await discovery.namespaced(identity=None)
+            assert resources.DEPLOYMENTS in await collectable(discovery)
             without_aggregation(proxy)
         with pytest.raises(ClusterRefused) as refused:
             await ours.connection.request("GET", f"/apis/{group}/v1/things", identity=None)

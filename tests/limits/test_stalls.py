@@ -5,8 +5,9 @@ import threading
 
 import pytest
 
-from gateway.flow.changes.secrecy import Scrubber, refuse_probing
 from gateway.kube.errors import ClusterRefused
+from gateway.masking.probing import refuse_probing
+from gateway.masking.scrubbing import Scrubber
 from gateway.model import masks as masking
 from gateway.model.change import Change, Method
 from gateway.model.errors import Failure

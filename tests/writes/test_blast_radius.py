@@ -1,6 +1,6 @@
 """The facts about how far a change reaches."""
 
-from gateway.flow.changes import survey
+from gateway.graph import loader
 from gateway.model.change import Budget
 from gateway.model.principal import Identity
 from tests.harness.cluster import configmap, daemonset, deployment, eventually, job, statefulset
@@ -72,23 +72,25 @@ async def test_a_delete_lists_what_it_takes_with_it(cluster, namespace, facts, a
     taken = await facts(delete(web))
 
     assert (taken.dependents, taken.stops) == ({"Pod": 2, "ReplicaSet": 1, "ConfigMap": 1}, 2)
-    assert ("ConfigMap own" in taken.examples, taken.unknown, taken.irreversible) == (True, (), "")
+    assert ("ConfigMap own" in taken.examples, taken.unknown, taken.partly_reversible) == (True, (), True)
+    assert taken.irreversible == (
+        "What goes with it would not come back: ConfigMap own. It would no longer own ConfigMap shared."
+    )
     assert taken.budgets == (Budget(name="web", disruptions_allowed=1),)
     assert (await facts(sweep(namespace, "deploy", "apps", propagationPolicy="Orphan"))).dependents == {}
     assert "Takes with it 2 Pods" in await approver.page(await agent.propose(delete(web)))
 
 
-async def test_a_cluster_wide_owner_says_that_its_cluster_wide_dependents_are_not_listed(
-    cluster, namespace, leftovers, agent, approver
-):
+async def test_a_cluster_wide_owner_lists_what_it_owns_anywhere(cluster, namespace, leftovers, agent, approver):
     name = leftovers("ClusterRole", unique("owner"))
     role = await cluster.apply(thing("rbac.authorization.k8s.io/v1", "ClusterRole", name))
-    await cluster.apply(owned(configmap("own", namespace), role))
+    other = thing("rbac.authorization.k8s.io/v1", "ClusterRole", leftovers("ClusterRole", unique("owned")))
+    await cluster.apply([owned(configmap("own", namespace), role), owned(other, role)])
 
     page = await approver.page(await agent.propose(delete(role)))
 
     assert "ConfigMap own" in page
-    assert "cluster-wide objects that it owns" in page
+    assert f"ClusterRole {other['metadata']['name']}" in page
 
 
 async def test_a_namespace_and_a_crd_list_their_contents(cluster, namespace, group, facts):
@@ -165,7 +167,7 @@ async def test_what_the_caller_may_not_list_is_named_as_unknown(cluster, namespa
 
 
 async def test_a_list_that_does_not_come_is_named_as_unknown(cluster, namespace, proxy, start_gateway, monkeypatch):
-    monkeypatch.setattr(survey, "_SECONDS", 0.2)
+    monkeypatch.setattr(loader, "_SECONDS", 0.2)
     gateway = await start_gateway(kubeconfig=proxy.kubeconfig)
     settings = await cluster.apply(configmap("settings", namespace))
     proxy.hold_before("GET", "/pods")

@@ -28,8 +28,9 @@ async def test_a_drain_names_what_is_lost_and_reports_each_pod(cluster, namespac
     result = await run(plan)
 
     assert plan["steps"][0]["warnings"] == [
+        f"Pod {namespace}/db-0: The data in its emptyDir volumes will be lost: cache. "
+        "Copy out first whatever can't be made again.",
         f"Pod {namespace}/bare: No controller manages this pod, so nothing will replace it.",
-        f"Pod {namespace}/db-0: The data in its emptyDir volumes will be lost: cache.",
     ]
     assert all(text in page for text in ("No controller manages", "will be lost: cache", f"{namespace}/bare"))
     assert result["steps"][0]["report"] == [f"Pod {namespace}/{name}: APPLIED" for name in ("bare", "db-0")]
@@ -99,14 +100,15 @@ async def test_an_eviction_ends_only_once_the_pod_is_gone(cluster, namespace, ag
     assert await cluster.get("Pod", "slow", namespace) is None
 
 
-async def test_a_new_pod_of_the_same_name_is_left_alone(cluster, namespace, machine, agent, run):
+async def test_a_new_pod_of_the_same_name_is_left_alone(cluster, namespace, machine, agent, approver, run):
     await running(cluster, pod("db", namespace, **on_node(machine)))
     draining, evicting = await agent.propose(drain(machine)), await agent.propose(evict(namespace, "db"))
+    await approver.approve(evicting)
     await cluster.delete("Pod", "db", namespace, wait=True)
     await running(cluster, pod("db", namespace))
 
     await run(draining)
-    refused = await run(evicting, "FAILED")
+    refused = await agent.apply(evicting)
 
     assert refused["steps"][0]["error"]["errorCode"] == "DRIFTED"
     assert "deletionTimestamp" not in (await cluster.get("Pod", "db", namespace))["metadata"]

@@ -29,7 +29,7 @@ async def test_a_bad_request_is_refused_with_its_cause(cluster, namespace, agent
         (apply(configmap("a", "absent")), "DRY_RUN_FAILED", '"absent" not found'),
         (apply(widget("absent.example", "a", namespace) | {"kind": "Unheardof"}), "NOT_FOUND", "CRD is not installed"),
         (apply(generated), "INVALID_ARGUMENT", "generateName"),
-        (apply(settings, settings), "INVALID_ARGUMENT", "twice"),
+        (apply(settings, settings | {"data": {"other": "value"}}), "INVALID_ARGUMENT", "twice"),
         (apply(settings, namespace="default"), "INVALID_ARGUMENT", "agree"),
         (apply(settings, resource="secrets"), "INVALID_ARGUMENT", "ConfigMap"),
         (apply(web, apiGroup="batch"), "INVALID_ARGUMENT", "Deployment"),

@@ -163,6 +163,7 @@ async def test_no_rehearsal_changes_anything(cluster, namespace, machine, proxy,
     writes = [name for name, tool in cluster_tools().items() if tool.kind == "write"]
     assert passed == {(route, tool) for route in ROUTES for tool in writes}
     assert await state() == before
-    removals = [seen for seen in proxy.requests if seen.method in ("DELETE", "POST")]
+    removals = [seen for seen in proxy.requests if seen.method == "DELETE" or seen.path.endswith("/eviction")]
     assert {seen.method for seen in removals} == {"DELETE", "POST"}
     assert all(b'"dryRun":["All"]' in seen.body for seen in removals)
+    assert proxy.writes == []

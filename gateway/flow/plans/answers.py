@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 import orjson
 
 from gateway.flow.plans.draft import Drafted
-from gateway.model.change import Method, RecordedFailure, Rehearsal, Status
+from gateway.model.change import RecordedFailure, Rehearsal, Status
 from gateway.model.decision import Level, PlanStatus
 from gateway.model.edits.diff import ABSENT, diff, path_text
 from gateway.model.kubernetes.objects import CHANGE_CAUSE, Obj
 from gateway.model.masks import Masks
 from gateway.model.plan import Plan, Step
+from gateway.operations import operation_of
 
 _NEXT = {
     PlanStatus.CREATED: "Add steps with append_step_to_plan, then call finalize_plan.",
@@ -51,6 +52,10 @@ def plan_answer(plan: Plan, review_url: str, *, drafted: Sequence[Drafted] = (),
     answer: Obj = {"planId": plan.id, "status": plan.status, "dangerLevel": plan.level, "reviewUrl": review_url}
     answer["expiresAt"] = plan.expires_at and plan.expires_at.strftime("%Y-%m-%dT%H:%M:%SZ")
     answer["next"] = "Call apply_plan with approvalToken." if token else _NEXT[plan.status]
+    if plan.undo_of and plan.status is PlanStatus.CREATED:
+        answer["next"] = "The undo is still being drafted. Wait with get_plan_approve_status(waitSeconds=50)."
+    if plan.undo_of:
+        answer["description"] = plan.description
     if token:
         answer["approvalToken"] = token
     if plan.reason and not any(step.error and step.error.message == plan.reason for step in plan.steps):
@@ -105,7 +110,9 @@ def _change(rehearsal: Rehearsal, masks: Masks) -> Obj:
     """Masked first and compared after, so that the agent can't tell whether a masked value is what it sent."""
     answer: Obj = {"action": rehearsal.action, "target": str(rehearsal.target)}
     if rehearsal.deferred:
-        answer["rehearsed"] = "at execution"
+        answer["rehearsed"] = "never" if rehearsal.never_rehearsed else "at execution"
+    if rehearsal.no_effect:
+        answer["noEffect"] = True
     if rehearsal.facts.irreversible:
         answer["irreversible"] = rehearsal.facts.irreversible
     if rehearsal.effect.before is None or rehearsal.effect.after is None:
@@ -120,7 +127,7 @@ def _change(rehearsal: Rehearsal, masks: Masks) -> Obj:
             if value is not ABSENT
         }
         for edit in diff(before, after)
-        if edit.path[-1] != CHANGE_CAUSE or rehearsal.change.method is not Method.PUT_FIELDS
+        if edit.path[-1] != CHANGE_CAUSE or not operation_of(rehearsal.change).composed
     ]
     answer["edits"] = _Budget(_EDITS_BYTES).take(edits, len(edits))
     if any(masks.spots(after, of)):

@@ -1,28 +1,31 @@
 """Turns requests for steps into rehearsed and judged steps. A draft stores nothing and writes nothing."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, Self
 
 import orjson
 
 from gateway.flow import gate
+from gateway.flow.access import ClusterAccess
+from gateway.flow.assess import StepJobs, assess
 from gateway.flow.call import Call
-from gateway.flow.changes import secrecy
-from gateway.flow.changes.blast import with_facts
-from gateway.flow.changes.rehearsal import Job, rehearse
-from gateway.flow.changes.stage import Stage
-from gateway.flow.changes.survey import Survey
-from gateway.flow.execution.journal import action_of, common_target
+from gateway.flow.journal import action_of, common_target
+from gateway.flow.rehearse import Job, Skip
 from gateway.flow.services import Services
+from gateway.graph.loader import Loader
+from gateway.graph.planned import Planned
+from gateway.masking.probing import refuse_markers
 from gateway.model.audit import Entry, Event
-from gateway.model.change import Action, Change, Rehearsal
+from gateway.model.change import Action, Change, Ref, Rehearsal
 from gateway.model.edits.diff import ABSENT
 from gateway.model.errors import Code, Failure, invalid
+from gateway.model.kubernetes.objects import Obj
 from gateway.model.masks import Masks
 from gateway.model.plan import MAX_CHANGES, Plan, Reach, Step, check_step_count
 from gateway.model.principal import Principal
+from gateway.model.target import Key
 from gateway.model.text import some
 from gateway.tools.registry import cluster_tools
 from gateway.worker import in_thread_if_large
@@ -65,11 +68,12 @@ class Draft:
     """Use it in a `with` block: once it has grown large it waits for its turn, and keeps that to the block's end."""
 
     def __init__(self, services: Services, caller: Principal, plan: Plan, earlier: Sequence[Rehearsal] = ()) -> None:
-        self._services, self._caller, self._plan = services, caller, plan
-        self._planned = {each.target.key: each for each in earlier}
-        self._count = len(earlier)
-        self._surveys: dict[str, Survey] = {}
+        self._services, self._caller = services, caller
+        self._planned = Planned(earlier)
+        self._loaders: dict[str, Loader] = {}
         self._bytes, self._has_turn = 0, False
+        self.base = plan
+        """The plan without the steps that are added here."""
         self.added: list[Drafted] = []
 
     def __enter__(self) -> Self:
@@ -81,88 +85,91 @@ class Draft:
 
     @property
     def plan(self) -> Plan:
-        return self._plan.replace(steps=(*self._plan.steps, *(each.step for each in self.added)))
+        return self.base.replace(steps=(*self.base.steps, *(each.step for each in self.added)))
 
     @property
     def rehearsals(self) -> list[Rehearsal]:
         return [rehearsal for each in self.added for rehearsal in each.rehearsals]
 
-    async def add(self, request: Request) -> Drafted:
+    @asynccontextmanager
+    async def step_call(self, tool: str) -> AsyncIterator[Call]:
         """A step that is refused stays out, and goes on the record."""
-        call = Call(self._caller, request.tool[:100], plan=self._plan if self._plan.version else None)
+        call = Call(self._caller, tool[:100], plan=self.base if self.base.version else None)
         try:
+            yield call
+        except Failure as failure:
+            await self._services.ledger.add(call.entry(Event.STEP_REFUSED, failure, level=call.level))
+            raise
+
+    async def add(self, request: Request) -> Drafted:
+        async with self.step_call(request.tool) as call:
             tool = cluster_tools().get(request.tool)
             if tool is None or tool.kind != "write":
                 names = ", ".join(name for name, each in cluster_tools().items() if each.kind == "write")
                 raise invalid(f"{call.tool!r} is not a write tool, so it can't be a step. The write tools: {names}.")
             admitted = await gate.admit(self._services, call, tool, request.args, in_plan=True)
             return await self.add_admitted(call, admitted, request)
-        except Failure as failure:
-            await self._services.ledger.add(call.entry(Event.STEP_REFUSED, failure, level=call.level))
-            raise
 
     async def add_admitted(self, call: Call, admitted: gate.Admitted, request: Request) -> Drafted:
-        step_id = len(self._plan.steps) + len(self.added) + 1
-        if not self._plan.undo_of:
-            check_step_count(step_id)
-        stage = Stage(admitted.cluster, self._caller, admitted.decision)
-        rehearsals = await self._judged(call, stage, await self._rehearsed(stage, step_id, admitted))
-        step = Step(
-            id=step_id,
-            tool=admitted.tool.name,
-            description=request.description,
-            level=admitted.decision.level,
-            reach=tuple(
-                dict.fromkeys(Reach(place=each.target.place, level=each.level) for each in rehearsals if each.level)
-            ),
-            changes=len(rehearsals),
-            needs=tuple(sorted({ref[0] for each in rehearsals for ref in each.needs} - {step_id})),
-            wait_seconds=request.wait_seconds,
-            repeat=admitted.arguments if admitted.tool.repeats else None,
-            warnings=_warnings(rehearsals),
-        )
-        self.added.append(Drafted(step, rehearsals, stage.masks, call, admitted.dry_run))
-        self._planned |= {each.target.key: each for each in rehearsals}
-        self._count += len(rehearsals)
-        return self.added[-1]
-
-    async def _rehearsed(self, stage: Stage, step_id: int, admitted: gate.Admitted) -> list[Rehearsal]:
-        preview = stage.preview(self._plan.id, self._planned)
+        check_step_count(len(self.base.steps) + len(self.added) + 1)
+        access = ClusterAccess(admitted.cluster, self._caller, admitted.decision)
+        preview = access.preview(self.base.id, self._planned)
         changes = await admitted.tool.function(preview, **admitted.arguments)
-        if self._count + len(changes) > MAX_CHANGES:
+        await in_thread_if_large([change.body for change in changes], _screen, changes)
+        rehearsals = await self.assessed(call, access, changes, preview.seen)
+        repeat = admitted.arguments if admitted.tool.repeats else None
+        fields = {"description": request.description, "wait_seconds": request.wait_seconds, "repeat": repeat}
+        return self.add_step(call, access, rehearsals, dry_run=admitted.dry_run, **fields)
+
+    async def assessed(
+        self,
+        call: Call,
+        access: ClusterAccess,
+        changes: Sequence[Change],
+        seen: Mapping[Key, Obj | None],
+        skip: Skip | None = None,
+    ) -> list[Rehearsal]:
+        """The changes of the next step. `seen` holds the objects that have been read already."""
+        if len(self._planned.changes) + len(changes) > MAX_CHANGES:
             raise Failure(Code.TOO_LARGE, f"A plan holds at most {MAX_CHANGES:,} changes. Split it into several.")
-        if self._plan.undo_of:
-            changes = [change.replace(restores=True) for change in changes]
-        bodies = [change.body for change in changes]
-        await in_thread_if_large(bodies, _screen, changes)
-        self._bytes += len(orjson.dumps([bodies, *preview.seen.values()]))
+        unread = (change.target for change in changes if change.target.key not in seen)
+        known = {**seen, **await access.reader.find_by_listing(unread)}
+        self._bytes += len(orjson.dumps([*(change.body for change in changes), *known.values()]))
         if self._bytes > _LARGE_BYTES and not self._has_turn:
             self._has_turn = await self._services.large_draft.acquire()
+        step_id = len(self.base.steps) + len(self.added) + 1
         jobs = [
-            Job((step_id, index), change, stage, preview.seen.get(change.target.key, ABSENT))
-            for index, change in enumerate(changes)
+            Job(Ref(step_id, position), change, access, known.get(change.target.key, ABSENT))
+            for position, change in enumerate(changes)
         ]
-        survey = self._surveys.setdefault(stage.cluster.id, stage.survey())
-        rehearsals = await rehearse(jobs, self._planned, explain=True)
-        return await with_facts(survey, rehearsals, self._planned.values())
+        step = StepJobs(call, access, jobs)
+        return await assess(self._services, [step], earlier=self._planned, loaders=self._loaders, skip=skip)
 
-    async def _judged(self, call: Call, stage: Stage, rehearsals: list[Rehearsal]) -> list[Rehearsal]:
-        siblings = Counter(each.action for each in rehearsals)
-        decision = await self._services.policy.changes(
-            self._caller, call.tool, rehearsals, stage.masks, siblings=siblings
+    def add_step(
+        self, call: Call, access: ClusterAccess, rehearsals: list[Rehearsal], *, dry_run: bool = False, **fields: Any
+    ) -> Drafted:
+        step_id = len(self.base.steps) + len(self.added) + 1
+        reach = dict.fromkeys(Reach(place=each.target.place, level=each.level) for each in rehearsals if each.level)
+        step = Step(
+            id=step_id,
+            tool=call.tool,
+            level=access.decision.level,
+            reach=tuple(reach),
+            changes=len(rehearsals),
+            needs=tuple(sorted({ref.step_id for each in rehearsals for ref in each.needs} - {step_id})),
+            warnings=_warnings(rehearsals),
+            **fields,
         )
-        call.note(decision).enforce()
-        return [
-            each.replace(level=verdict.level, findings=verdict.findings)
-            for each, verdict in zip(rehearsals, decision.verdicts, strict=True)
-        ]
+        self.added.append(Drafted(step, rehearsals, access.masks, call, dry_run))
+        self._planned = Planned([*self._planned.changes, *rehearsals])
+        return self.added[-1]
 
 
 def _screen(changes: list[Change]) -> None:
     for change in changes:
         if len(orjson.dumps(change.body)) > _LARGEST_REQUEST:
             raise Failure(Code.TOO_LARGE, f"{change.target} passes the API server's limit of 3 MB. Split it up.")
-        secrecy.refuse_markers(change)
+        refuse_markers(change)
 
 
 def _warnings(rehearsals: list[Rehearsal]) -> tuple[str, ...]:

@@ -7,14 +7,15 @@ from contextlib import suppress
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
+from gateway.flow.assess import Reassessment
 from gateway.flow.call import Call
-from gateway.flow.execution.runner import Runner
 from gateway.flow.plans.draft import Draft
+from gateway.flow.runner import Runner
 from gateway.flow.services import Services
 from gateway.model.audit import Entry, Event, now
-from gateway.model.change import Status
+from gateway.model.change import ChangeFailed, Rehearsal, Status
 from gateway.model.decision import PlanAction, PlanDecision, PlanStatus
-from gateway.model.errors import Code, Failure
+from gateway.model.errors import OUTAGES, Code, Failure
 from gateway.model.plan import Approval, Plan, digest
 from gateway.model.principal import Principal
 from gateway.store.credentials import token_hash
@@ -23,6 +24,7 @@ from gateway.store.plans import Stale
 T = TypeVar("T")
 
 _RACES = 10
+_APPROVAL_SECONDS = 30
 # The policy's own answers about someone else's plan, so that no answer tells whether an id exists.
 _NO_PLAN = Code.NOT_FOUND, "There is no such plan, or it is not yours to see. Check its id."
 _NO_TOKEN = Code.TOKEN_INVALID, "This token is not valid for this plan and this agent. Check planId and approvalToken."
@@ -37,7 +39,7 @@ def new_plan(proposer: Principal, description: str, **fields: Any) -> Plan:
 
 class Lifecycle:
     def __init__(self, services: Services, runner: Runner) -> None:
-        self.services, self._runner = services, runner
+        self.services, self.runner = services, runner
         self._plans, self._ledger = services.store.plans, services.ledger
         self._creating: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
@@ -139,6 +141,12 @@ class Lifecycle:
             issued_hash=digest(plan.steps, rehearsals),
             confirmed=confirmed,
         )
+        with suppress(TimeoutError):
+            failure = await asyncio.wait_for(self.reassess(chosen, rehearsals), _APPROVAL_SECONDS)
+            # What can't be checked now is checked when it runs, as it would be anyway.
+            if failure and failure.code not in OUTAGES:
+                step_id = failure.ref.step_id
+                raise Failure(failure.code, f"Nothing was approved, since step {step_id} no longer passes. {failure}")
         approvals = (*plan.approvals, Approval(person=call.principal, time=now()))
         # While it waits for more approvals it keeps the level of all its steps, since this one may yet be withdrawn.
         level = decision.level if decision.status is PlanStatus.APPROVED else plan.level
@@ -147,14 +155,24 @@ class Lifecycle:
         steps = ", ".join(str(step.id) for step in plan.included)
         return await self._ledger.save(plan, call.entry(event, reasons=(f"Steps {steps}, digest {included}.",)))
 
+    async def reassess(self, plan: Plan, rehearsals: Sequence[Rehearsal]) -> ChangeFailed | None:
+        """Why the plan's included steps would be refused if its proposer ran them now."""
+        included = {step.id for step in plan.included}
+        changes = [each for each in rehearsals if each.ref.step_id in included]
+        try:
+            await Reassessment(self.services, plan, plan.proposer, changes).of(changes)
+        except ChangeFailed as failure:
+            return failure
+        return None
+
     async def reject(self, call: Call, plan: Plan, reason: str) -> Plan:
         plan = _moved(plan, await self.ask(call, PlanAction.REJECT, plan)).replace(reason=reason)
         return await self._ledger.save(plan, call.entry(Event.PLAN_REJECTED, reasons=(reason,)))
 
-    async def cancel(self, call: Call, plan: Plan) -> Plan:
+    async def cancel(self, call: Call, plan: Plan, reason: str = "") -> Plan:
         decision = await self.ask(call, PlanAction.CANCEL, plan)
         if decision.status is not PlanStatus.APPLYING:
-            plan = _moved(plan, decision).replace(reason=f"Canceled by {call.principal.name}.")
+            plan = _moved(plan, decision).replace(reason=reason or f"Canceled by {call.principal.name}.")
             return await self._ledger.save(plan, call.entry(Event.PLAN_CANCELED))
         entries = [call.entry(Event.STOP_REQUESTED)]
         if not await self._plans.request_stop(plan.id, entries):
@@ -172,7 +190,9 @@ class Lifecycle:
         if decision.status is not PlanStatus.APPLYING:
             raise Failure(Code.POLICY_UNAVAILABLE, "The policy allowed the plan to run, but not to become APPLYING.")
         actor = plan.proposer if token is None else call.principal
-        call.plan = await self._runner.start(_moved(plan, decision), call.entry(Event.PLAN_STARTED), actor, rehearsals)
+        plan = plan.replace(steps=tuple(step.replace(error=None) for step in plan.steps))
+        entry = call.entry(Event.PLAN_STARTED)
+        call.plan = await self.runner.start(plan, _moved(plan, decision), entry, actor, rehearsals)
         return call.plan
 
     async def expire_overdue(self) -> None:

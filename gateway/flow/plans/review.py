@@ -6,12 +6,20 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from gateway.flow.call import Call
-from gateway.flow.execution.check import Checker, Halt
 from gateway.flow.plans.lifecycle import Lifecycle
 from gateway.flow.plans.undo import propose_undo
 from gateway.flow.records import visibility_of
 from gateway.model.audit import Entry, Event
-from gateway.model.change import REMOVALS, Action, Facts, Method, Outcome, RecordedFailure, Ref, Rehearsal, Status
+from gateway.model.change import (
+    Action,
+    ChangeFailed,
+    Facts,
+    Outcome,
+    RecordedFailure,
+    Ref,
+    Rehearsal,
+    Status,
+)
 from gateway.model.decision import Finding, Level, PlanAction, PlanDecision, PlanStatus
 from gateway.model.errors import Code, Failure
 from gateway.model.kubernetes.objects import Obj
@@ -19,11 +27,13 @@ from gateway.model.masks import Masks
 from gateway.model.plan import Plan, digest
 from gateway.model.principal import Principal
 from gateway.model.target import Target
+from gateway.operations import operation_of
 from gateway.store.audit import AuditFilter
 from gateway.store.paging import Page
 
 _OFFERED = (PlanAction.APPROVE, PlanAction.RUN, PlanAction.REJECT, PlanAction.CANCEL, PlanAction.UNDO)
 _MOST_EVENTS = 300
+_UNDO_SECONDS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +46,7 @@ class Shown:
     before: Obj | None
     after: Obj | None
     deferred: bool
+    never_rehearsed: bool
     late: bool
     forced: bool
     orphans: bool
@@ -64,14 +75,6 @@ class Review:
     timeline: list[Entry]
     """Oldest first, without the agent's calls."""
     undos: list[Plan]
-
-
-@dataclass(frozen=True, slots=True)
-class Drift:
-    """Why the plan would be refused if it ran now."""
-
-    step: int
-    problem: RecordedFailure
 
 
 class Reviews:
@@ -141,15 +144,9 @@ class Reviews:
         outcomes = await self.services.store.plans.outcomes(plan.id) if plan.status is PlanStatus.APPLYING else {}
         return plan, sum(outcome.status is Status.APPLIED for outcome in outcomes.values())
 
-    async def drift(self, plan: Plan) -> Drift | None:
-        """Rehearse a plan again, as its proposer. Pass one that the policy has let the person see."""
-        included = {step.id for step in plan.included}
-        rehearsals = [each for each in await self.services.store.plans.rehearsals(plan.id) if each.ref[0] in included]
-        try:
-            await Checker(self.services, plan, plan.proposer, rehearsals).rehearsed(rehearsals)
-        except Halt as halt:
-            return Drift(halt.ref[0], RecordedFailure.of(halt))
-        return None
+    async def drift(self, plan: Plan) -> ChangeFailed | None:
+        """Why the plan would be refused if it ran now. Pass one that the policy has let the person see."""
+        return await self._lifecycle.reassess(plan, await self.services.store.plans.rehearsals(plan.id))
 
     async def approve(
         self, person: Principal, plan_id: str, *, steps: Collection[int], seen_digest: str, confirmed: bool, run: bool
@@ -175,7 +172,8 @@ class Reviews:
     async def undo(self, person: Principal, plan_id: str) -> Plan:
         """The new plan."""
         async with self._recorded(person, "undo") as call:
-            undo, _ = await propose_undo(self._lifecycle, call, await self._lifecycle.load(call, plan_id))
+            plan = await self._lifecycle.load(call, plan_id)
+            undo, _ = await propose_undo(self._lifecycle, call, plan, _UNDO_SECONDS)
         return await self.run(person, undo.id) if undo.status is PlanStatus.APPROVED else undo
 
     async def _act(
@@ -197,7 +195,7 @@ class Reviews:
 
 def _shown(rehearsal: Rehearsal, masks: Masks, outcome: Outcome | None) -> Shown:
     before, after = masks.compared(*rehearsal.effect.sides, rehearsal.target.resource.type)
-    options = rehearsal.change.body if rehearsal.change.method in REMOVALS else {}
+    how = operation_of(rehearsal.change).how(rehearsal.change)
     return Shown(
         ref=rehearsal.ref,
         target=rehearsal.target,
@@ -205,10 +203,11 @@ def _shown(rehearsal: Rehearsal, masks: Masks, outcome: Outcome | None) -> Shown
         before=before,
         after=after,
         deferred=rehearsal.deferred,
+        never_rehearsed=rehearsal.never_rehearsed,
         late=rehearsal.late,
-        forced=rehearsal.change.method is Method.FORCE_EVICT,
-        orphans=options.get("propagationPolicy") == "Orphan",
-        grace_seconds=options.get("gracePeriodSeconds"),
+        forced=how["force"],
+        orphans=how["propagation"] == "Orphan",
+        grace_seconds=how["grace_period_seconds"],
         level=rehearsal.level,
         findings=rehearsal.findings,
         warnings=rehearsal.warnings + rehearsal.private_warnings,

@@ -107,6 +107,8 @@ async def append_step_to_plan(
 
     async def append(plan: Plan) -> Obj:
         await lifecycle.ask(call, PlanAction.APPEND, plan)
+        if plan.undo_of:
+            raise Failure(Code.PLAN_STATE, "An undo takes no other steps. Put this one in a plan of its own.")
         earlier = await lifecycle.services.store.plans.rehearsals(plan.id)
         with Draft(lifecycle.services, call.principal, plan, earlier) as draft:
             drafted = await draft.add(Request(tool, args, description, wait_seconds))
@@ -135,7 +137,8 @@ async def get_plan_approve_status(
     """A plan's status and steps: with approvalToken once APPROVED, and the reason if REJECTED."""
     lifecycle = context.lifecycle
     plan, decision = await lifecycle.view(context.call, plan_id)
-    if wait_seconds and plan.status in (PlanStatus.PENDING, PlanStatus.APPLYING):
+    drafting = plan.undo_of and plan.status is PlanStatus.CREATED
+    if wait_seconds and (drafting or plan.status in (PlanStatus.PENDING, PlanStatus.APPLYING)):
         left = (plan.expires_at - now()).total_seconds() + 0.05 if plan.expires_at else _LONGEST_WAIT
         await lifecycle.services.ledger.status_change(plan, min(wait_seconds, _LONGEST_WAIT, left))
         plan, decision = await lifecycle.view(context.call, plan_id)
@@ -149,6 +152,8 @@ async def apply_plan(context: Context, plan_id: PlanId, approval_token: Annotate
     lifecycle, call = context.lifecycle, context.call
     running = await lifecycle.on(call, plan_id, lambda plan: lifecycle.start(call, plan, approval_token))
     plan = await context.outcome(running)
+    for error in (step.error for step in plan.steps if step.error and plan.status is PlanStatus.APPROVED):
+        raise Failure(error.code, f"{error.message} Nothing was written, and the token still works: call again.")
     return context.answer(plan) | answers.counts(plan)
 
 
@@ -169,7 +174,7 @@ async def list_plans(context: Context, status: StatusName | None = None, continu
 
 @plan_tool()
 async def cancel_plan(context: Context, plan_id: PlanId) -> Obj:
-    """Withdraw a plan. A running one stops after its current change."""
+    """Withdraw a plan. A running one stops after the writes in flight."""
     lifecycle, call = context.lifecycle, context.call
     plan = await lifecycle.on(call, plan_id, lambda plan: lifecycle.cancel(call, plan))
     return context.answer(await context.outcome(plan) if plan.stop_requested else plan)
@@ -179,8 +184,7 @@ async def cancel_plan(context: Context, plan_id: PlanId) -> Obj:
 async def undo_plan(context: Context, plan_id: PlanId) -> Obj:
     """Propose the reverse of what a plan changed, as a new plan that needs approval. Others' later edits are kept."""
     original = await context.lifecycle.load(context.call, plan_id)
-    plan, draft = await propose_undo(context.lifecycle, context.call, original)
-    return await context.submitted(plan, draft.added) | {"description": plan.description}
+    return await context.submitted(*await propose_undo(context.lifecycle, context.call, original, _APPLY_SECONDS))
 
 
 async def write_directly(context: Context, admitted: Admitted) -> Obj:

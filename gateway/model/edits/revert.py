@@ -1,35 +1,40 @@
 """A three-way revert: take one change back out of an object that others may have edited since."""
 
-from collections.abc import Container
 from typing import Any
 
-from gateway.model.edits.diff import ABSENT, Edit, Mark, Named, Path, at, by_name, content, diff, path_text, same
+from gateway.model.edits.diff import ABSENT, Edit, Mark, Named, Path, at, by_name, content, diff, same
 from gateway.model.edits.patches import merge_patch
-from gateway.model.kubernetes.managers import FIELD_MANAGER, managers_of
-from gateway.model.kubernetes.objects import CHANGE_CAUSE, Obj, dig
-from gateway.model.kubernetes.resources import SERVICES
+from gateway.model.kubernetes.objects import CHANGE_CAUSE, LAST_APPLIED, Obj, dig
 
-# What these fill in, they would fill in again.
-_CONTROL_PLANE = frozenset({"kube-controller-manager", "kube-scheduler", "kube-apiserver", "kubelet"})
+# These record the latest write, so someone else's later value rightly stays.
+_RECORDS = (CHANGE_CAUSE, LAST_APPLIED)
+
+
+def restorable(obj: Obj) -> Obj:
+    """An object's content, with the last-applied annotation: no diff shows that, but `kubectl apply` needs it."""
+    kept = content(obj)
+    if (applied := dig(obj, "metadata", "annotations", LAST_APPLIED)) is not None:
+        kept["metadata"].setdefault("annotations", {})[LAST_APPLIED] = applied
+    return kept
 
 
 def reverted(before: Obj, after: Obj, live: Obj) -> tuple[Obj, set[Path]]:
     """The content of `live` without the change from `before` to `after`, and where others' edits are in the way."""
-    original, current, result = content(before), content(live), content(live)
+    original, current, result = restorable(before), restorable(live), restorable(live)
     conflicts = set()
-    for edit in diff(original, content(after)):
+    for edit in diff(original, restorable(after)):
         found = at(current, edit.path)
         if isinstance(edit.path[-1], Mark):
             found = [name for name in found if name in edit.before]
         restored = same(found, edit.before) or (same(found, edit.after) and _restore(result, original, edit))
-        if not restored and edit.path[-1] != CHANGE_CAUSE:
+        if not restored and edit.path[-1] not in _RECORDS:
             conflicts.add(edit.path)
     return result, conflicts
 
 
 def restoring_patch(live: Obj, restored: Obj) -> Obj:
     """A merge patch. It takes annotations away one by one, since `content` leaves some out that must stay."""
-    current, wanted = content(live), content(restored)
+    current, wanted = restorable(live), restorable(restored)
     for side in (current, wanted):
         side["metadata"].setdefault("annotations", {})
     return merge_patch(current, wanted)
@@ -69,38 +74,3 @@ def _restored_items(items: dict[str, Obj], order: list[str], last: Named | Mark,
     position = max((index + 1 for index, name in enumerate(items) if name in earlier), default=0)
     kept = list(items.values())
     return [*kept[:position], before, *kept[position:]]
-
-
-def edited_by_others(created: Obj, live: Obj) -> str:
-    """The fields of an object's substance that someone has set since it was created, or ""."""
-    edited: list[tuple[Path, set[str]]] = [
-        (edit.path, set(managers_of(live, edit.path)) - _CONTROL_PLANE)
-        for edit in diff(content(created), content(live))
-        if edit.path[0] != "metadata" and edit.after is not ABSENT
-    ]
-    # Where the plan's write was never confirmed, what it set may differ from its rehearsal in assigned values alone.
-    confirmed = dig(created, "metadata", "uid") == dig(live, "metadata", "uid")
-    named = (
-        f"{path_text(path)} (by {', '.join(sorted(managers))})"
-        for path, managers in edited
-        if managers and (confirmed or managers != {FIELD_MANAGER})
-    )
-    return ", ".join(list(named)[:5])
-
-
-def recreatable(deleted: Obj, gone: Container[str | None] = ()) -> Obj:
-    """A manifest for an object that was deleted, without what the cluster gave that one object.
-
-    It names no owner whose UID is `gone`, or the garbage collector would delete it again.
-    """
-    manifest = content(deleted)
-    for field in ("uid", "creationTimestamp", "generateName"):
-        manifest["metadata"].pop(field, None)
-    if owners := [owner for owner in manifest["metadata"].pop("ownerReferences", ()) if owner["uid"] not in gone]:
-        manifest["metadata"]["ownerReferences"] = owners
-    if (manifest["apiVersion"], manifest["kind"]) == (SERVICES.api_version, SERVICES.kind):
-        spec = manifest["spec"]
-        if spec.get("clusterIP") != "None":
-            spec.pop("clusterIP", None)
-            spec.pop("clusterIPs", None)
-    return manifest

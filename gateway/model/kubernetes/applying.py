@@ -12,12 +12,16 @@ _FIRST = (
 )
 # These would refuse everything else until what serves them is there, or a new quota until its use has been counted.
 _LAST = ("APIService", "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "ResourceQuota")
-_RANKS = {kind: rank - len(_FIRST) for rank, kinds in enumerate(_FIRST) for kind in kinds} | dict.fromkeys(_LAST, 1)
+_RANKS = {kind: tier - len(_FIRST) for tier, kinds in enumerate(_FIRST) for kind in kinds} | dict.fromkeys(_LAST, 1)
 
 
 def in_order(objects: list[Obj]) -> list[Obj]:
     """What others need comes first. Otherwise the manifest's own order stays."""
-    return sorted(objects, key=lambda obj: _RANKS.get(obj["kind"], 0))
+    return sorted(objects, key=lambda obj: rank(obj["kind"]))
+
+
+def rank(kind: str) -> int:
+    return _RANKS.get(kind, 0)
 
 
 def as_sent(obj: Obj, target: Target) -> Obj:

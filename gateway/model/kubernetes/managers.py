@@ -6,12 +6,20 @@ from gateway.model.edits.diff import Named, Path
 from gateway.model.kubernetes.objects import Obj, dig
 
 FIELD_MANAGER = "plangate"
+CONTROL_PLANE = frozenset(
+    {"kube-controller-manager", "clusterrole-aggregation-controller", "kube-scheduler", "kube-apiserver", "kubelet"}
+)
 
 
 def managers_of(obj: Obj, path: Path) -> list[str]:
     entries = dig(obj, "metadata", "managedFields") or ()
     writers = (entry for entry in entries if entry.get("subresource") != "status" and entry.get("fieldsV1"))
     return sorted({entry.get("manager", "unknown") for entry in writers if _owns(entry["fieldsV1"], path)})
+
+
+def set_by_kubernetes(obj: Obj, path: Path) -> bool:
+    """Whether the control plane alone set this field. What an autoscaler sets follows the load, so it doesn't count."""
+    return path != ("spec", "replicas") and set() < set(managers_of(obj, path)) <= CONTROL_PLANE
 
 
 def _owns(fields: Obj, path: Path) -> bool:

@@ -71,6 +71,10 @@ def version_of(obj: Obj | None) -> str | None:
     return version
 
 
+def terminating(obj: Obj | None) -> bool:
+    return bool(dig(obj, "metadata", "deletionTimestamp"))
+
+
 def controller_of(obj: Obj) -> Obj | None:
     return next((owner for owner in dig(obj, "metadata", "ownerReferences") or () if owner.get("controller")), None)
 

@@ -22,5 +22,18 @@ AUTOSCALERS = Resource("autoscaling", "v2", "horizontalpodautoscalers", "Horizon
 BUDGETS = Resource("policy", "v1", "poddisruptionbudgets", "PodDisruptionBudget", True)
 ENDPOINT_SLICES = Resource("discovery.k8s.io", "v1", "endpointslices", "EndpointSlice", True)
 CRDS = Resource("apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition", False)
+API_SERVICES = Resource("apiregistration.k8s.io", "v1", "apiservices", "APIService", False)
+PRIORITY_CLASSES = Resource("scheduling.k8s.io", "v1", "priorityclasses", "PriorityClass", False)
+RUNTIME_CLASSES = Resource("node.k8s.io", "v1", "runtimeclasses", "RuntimeClass", False)
+ROLES = Resource("rbac.authorization.k8s.io", "v1", "roles", "Role", True)
+CLUSTER_ROLES = Resource("rbac.authorization.k8s.io", "v1", "clusterroles", "ClusterRole", False)
+
+_BUILT_IN = """admissionregistration apiextensions apiregistration authentication authorization certificates
+    coordination discovery events flowcontrol.apiserver internal.apiserver networking node rbac.authorization
+    resource scheduling storage storagemigration"""
+BUILT_IN_GROUPS = frozenset(
+    {"", "apps", "autoscaling", "batch", "policy", *(f"{name}.k8s.io" for name in _BUILT_IN.split())}
+)
+"""Those that kube-apiserver serves itself."""
 
 WORKLOADS = {resource.kind: resource for resource in (DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS)}

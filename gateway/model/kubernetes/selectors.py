@@ -1,10 +1,26 @@
 """Label selectors, as objects spell them and as requests do."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 from gateway.model.kubernetes.objects import Obj
 
 _TEXT = {"In": "{key} in ({values})", "NotIn": "{key} notin ({values})", "Exists": "{key}", "DoesNotExist": "!{key}"}
+_TERM = re.compile(r"(!?)\s*([\w./-]+)\s*(?:(==?|!=|<|>)\s*([\w.-]*)|\b(in|notin)\s*\(([^)]*)\))?")
+_OPERATORS = {"=": "In", "==": "In", "in": "In", "!=": "NotIn", "notin": "NotIn", "<": "Lt", ">": "Gt"}
+
+
+def parse_selector(text: str) -> Obj:
+    """The `labelSelector` of a request as objects spell it. Pass one that the API server has accepted."""
+    expressions = [
+        {
+            "key": key,
+            "operator": _OPERATORS.get(sign or word) or ("DoesNotExist" if negated else "Exists"),
+            "values": [each.strip() for each in (value or values).split(",")],
+        }
+        for negated, key, sign, value, word, values in _TERM.findall(text)
+    ]
+    return {"matchExpressions": expressions}
 
 
 def selector_text(label_selector: Obj) -> str:
@@ -22,11 +38,16 @@ def selects(label_selector: Obj, labels: Mapping[str, str] | None) -> bool:
     labels = labels or {}
     if any(labels.get(key) != value for key, value in (label_selector.get("matchLabels") or {}).items()):
         return False
-    for key, operator, values in _expressions(label_selector):
-        found = labels.get(key) in values if operator in ("In", "NotIn") else key in labels
-        if found != (operator in ("In", "Exists")):
+    return all(_holds(labels.get(key), operator, values) for key, operator, values in _expressions(label_selector))
+
+
+def _holds(label: str | None, operator: str, values: list[str]) -> bool:
+    if operator in ("Lt", "Gt"):
+        if not (label and label.isdecimal()):
             return False
-    return True
+        return int(label) < int(values[0]) if operator == "Lt" else int(label) > int(values[0])
+    found = label in values if operator in ("In", "NotIn") else label is not None
+    return found == (operator in ("In", "Exists"))
 
 
 def _expressions(label_selector: Obj) -> Iterator[tuple[str, str, list[str]]]:

@@ -1,12 +1,11 @@
 """The ConfigMaps, Secrets and claims that a pod needs, and whether the cluster has them."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 
+from gateway.graph.edges import uses
 from gateway.kube.reader import Reader
 from gateway.model.kubernetes.objects import Obj, dig
 from gateway.model.kubernetes.resources import CLAIMS, CONFIG_MAPS, SECRETS
-from gateway.model.kubernetes.workloads import containers
 from gateway.model.target import Resource
 
 Needs = dict[tuple[Resource, str], set[str]]
@@ -18,25 +17,11 @@ _ROOT_CA = (CONFIG_MAPS, "kube-root-ca.crt")
 
 def needs(spec: Obj) -> Needs:
     needed: Needs = defaultdict(set)
-    for source in _sources(spec):
-        for resource, prefix in ((CONFIG_MAPS, "configMap"), (SECRETS, "secret")):
-            reference = source.get(prefix) or source.get(f"{prefix}Ref") or source.get(f"{prefix}KeyRef") or {}
-            if (name := reference.get("name") or reference.get("secretName")) and not reference.get("optional"):
-                entries = (reference, *(reference.get("items") or ()))
-                needed[resource, name].update(entry["key"] for entry in entries if "key" in entry)
-        if claim := dig(source, "persistentVolumeClaim", "claimName"):
-            needed[CLAIMS, claim] = set()
+    for use in uses({"spec": spec}, (CONFIG_MAPS, SECRETS, CLAIMS)):
+        if not use.optional:
+            needed[use.resource, use.name].update(use.keys)
     needed.pop(_ROOT_CA, None)
     return needed
-
-
-def _sources(spec: Obj) -> Iterator[Obj]:
-    for volume in spec.get("volumes") or ():
-        yield volume
-        yield from dig(volume, "projected", "sources") or ()
-    for container in containers(spec):
-        yield from container.get("envFrom") or ()
-        yield from (variable["valueFrom"] for variable in container.get("env") or () if variable.get("valueFrom"))
 
 
 async def unmet(cluster: Reader, namespace: str, resource: Resource, name: str, keys: set[str]) -> Obj | None:

@@ -3,11 +3,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-from gateway.model.change import Change, Method
+from gateway.model.change import Change
+from gateway.model.edits.diff import same
 from gateway.model.errors import invalid
 from gateway.model.formats.manifest import read_manifest
 from gateway.model.kubernetes.applying import as_sent, in_order
 from gateway.model.target import Key, Resource
+from gateway.operations.apply import applying
 from gateway.tools.arguments import ApiGroup, Namespace, ResourceName
 from gateway.tools.preview import Preview
 from gateway.tools.registry import ANY_KIND, write_tool
@@ -37,9 +39,9 @@ async def apply_k8s(
                 f"`namespace` is {namespace!r}, but {obj['kind']} {metadata['name']} names {own!r}. Make them agree."
             )
         target = cluster.target(kinds[of], own or namespace or cluster.default_namespace, metadata["name"])
-        if target.key in changes:
-            raise invalid(f"The manifest holds {target} twice. Merge the two into one.")
-        changes[target.key] = Change(target=target, method=Method.APPLY, body=as_sent(obj, target))
+        change = applying(target, as_sent(obj, target))
+        if not same(changes.setdefault(target.key, change).body, change.body):
+            raise invalid(f"The manifest holds {target} twice, and the two differ. Merge them into one.")
     return list(changes.values())
 
 

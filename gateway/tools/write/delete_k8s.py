@@ -1,4 +1,5 @@
 from gateway.model.change import Change
+from gateway.operations.delete import deleting
 from gateway.tools.arguments import ApiGroup, Name, Namespace, ResourceName
 from gateway.tools.preview import Preview
 from gateway.tools.registry import ANY_KIND, write_tool
@@ -9,4 +10,4 @@ async def delete_k8s(
     cluster: Preview, api_group: ApiGroup, resource: ResourceName, name: Name, namespace: Namespace | None = None
 ) -> list[Change]:
     """Delete one object, and what it owns. One that is absent counts as deleted."""
-    return [Change.delete(cluster.target(await cluster.resource(api_group, resource), namespace, name))]
+    return [deleting(cluster.target(await cluster.resource(api_group, resource), namespace, name))]

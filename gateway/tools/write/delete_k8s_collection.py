@@ -3,6 +3,7 @@ from typing import Annotated, Literal
 from gateway.model.change import Change
 from gateway.model.errors import invalid
 from gateway.model.kubernetes.resources import CLAIMS
+from gateway.operations.delete import deleting
 from gateway.tools.arguments import ApiGroup, LabelSelector, Namespace, ResourceName, any_case
 from gateway.tools.preview import Preview
 from gateway.tools.registry import ANY_KIND, write_tool
@@ -29,4 +30,4 @@ async def delete_k8s_collection(
     if kind == CLAIMS and propagation_policy != "Foreground":
         warnings.append("For claims, `propagationPolicy: Foreground` is safer: what depends on each goes first.")
     members = await cluster.members(kind, namespace, label_selector=label_selector)
-    return [Change.delete(target, propagation_policy, warnings=warnings) for target, _ in members]
+    return [deleting(target, propagation_policy, warnings=warnings) for target, _ in members]

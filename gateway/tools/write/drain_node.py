@@ -7,8 +7,10 @@ from gateway.model.edits.patches import put
 from gateway.model.kubernetes.objects import Obj, controller_of, dig, uid_of
 from gateway.model.kubernetes.resources import NODES, PODS
 from gateway.model.kubernetes.workloads import finished
+from gateway.operations.evict import evicting
+from gateway.operations.patch import setting
 from gateway.tools.arguments import Name, Whole
-from gateway.tools.evictions import Force, GracePeriod, eviction
+from gateway.tools.evictions import Force, GracePeriod
 from gateway.tools.preview import Preview
 from gateway.tools.registry import repeating, write_tool
 
@@ -26,10 +28,10 @@ async def drain_node(
     `force`. undo_plan uncordons it."""
     node = cluster.target(NODES, None, node_name)
     await cluster.get(node)
-    changes = [Change.put(node, put("spec", "unschedulable", value=True))]
-    for target, pod in await cluster.members(PODS, None, field_selector=f"spec.nodeName={node_name}"):
+    changes = [setting(node, put("spec", "unschedulable", value=True))]
+    for target, pod in await cluster.members(PODS, None, on_node=node_name):
         if not _stays(pod):
-            change = eviction(target, pod, force=force, grace_period_seconds=grace_period_seconds)
+            change = evicting(target, pod, force=force, grace_period_seconds=grace_period_seconds)
             # A new pod of the same name, perhaps on another node, is not the one that is meant.
             changes.append(change.replace(body=change.body | {"preconditions": {"uid": uid_of(pod)}}))
     return [change.replace(timeout_seconds=timeout_seconds) for change in changes]

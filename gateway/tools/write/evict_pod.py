@@ -1,7 +1,8 @@
 from gateway.model.change import Change
 from gateway.model.kubernetes.resources import PODS
+from gateway.operations.evict import evicting
 from gateway.tools.arguments import Name, Namespace
-from gateway.tools.evictions import Force, GracePeriod, eviction
+from gateway.tools.evictions import Force, GracePeriod
 from gateway.tools.preview import Preview
 from gateway.tools.registry import write_tool
 
@@ -16,4 +17,4 @@ async def evict_pod(
 ) -> list[Change]:
     """Evict one pod and wait until it is gone. Disruption budgets are respected, unless `force`."""
     target = cluster.target(PODS, namespace, pod_name)
-    return [eviction(target, await cluster.get(target), force=force, grace_period_seconds=grace_period_seconds)]
+    return [evicting(target, await cluster.get(target), force=force, grace_period_seconds=grace_period_seconds)]

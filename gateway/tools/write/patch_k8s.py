@@ -2,8 +2,9 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, WithJsonSchema
 
-from gateway.model.change import Change, Method
+from gateway.model.change import Change
 from gateway.model.edits.patches import checked_patch
+from gateway.operations.patch import patching
 from gateway.tools.arguments import ApiGroup, Name, Namespace, ResourceName
 from gateway.tools.preview import Preview
 from gateway.tools.registry import ANY_KIND, write_tool
@@ -29,8 +30,4 @@ async def patch_k8s(
     replaces lists whole."""
     target = cluster.target(await cluster.resource(api_group, resource), namespace, name)
     await cluster.get(target)
-    return [
-        Change(
-            target=target, method=Method.JSON_PATCH if isinstance(patches, list) else Method.MERGE_PATCH, body=patches
-        )
-    ]
+    return [patching(target, patches)]

@@ -3,6 +3,7 @@ from gateway.model.change import Change
 from gateway.model.edits.patches import put
 from gateway.model.kubernetes.objects import RESTARTED_AT
 from gateway.model.kubernetes.resources import WORKLOADS
+from gateway.operations.patch import setting
 from gateway.tools.arguments import Name, Namespace, WorkloadKind
 from gateway.tools.preview import Preview
 from gateway.tools.registry import write_tool
@@ -17,4 +18,4 @@ async def restart_workload(cluster: Preview, namespace: Namespace, kind: Workloa
     # Finer than kubectl's seconds, or a second restart within one second would change nothing.
     stamp = now().isoformat(timespec="milliseconds").replace("+00:00", "Z")
     restart = put("spec", "template", "metadata", "annotations", RESTARTED_AT, value=stamp)
-    return [Change.put(target, restart, cluster.cause("restart"), warnings=held_back(workload))]
+    return [setting(target, restart, cluster.cause("restart"), warnings=held_back(workload))]

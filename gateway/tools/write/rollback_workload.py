@@ -9,6 +9,7 @@ from gateway.model.kubernetes.objects import Obj, dig, uid_of
 from gateway.model.kubernetes.resources import WORKLOADS
 from gateway.model.kubernetes.workloads import containers
 from gateway.model.target import Target
+from gateway.operations.patch import setting
 from gateway.tools.arguments import Count, Name, Namespace, WorkloadKind
 from gateway.tools.preview import Preview
 from gateway.tools.registry import write_tool
@@ -27,7 +28,7 @@ async def rollback_workload(
     """Go back to an earlier revision, by default the previous one, as `kubectl rollout undo`."""
     target, workload = await cluster.located_workload(kind, namespace, name)
     refuse_paused(target, workload, "roll back")
-    stacked = target.key in cluster.planned
+    stacked = cluster.planned.last(target.key) is not None
     live = await cluster.live(target) if stacked else workload
     history = await revisions(cluster, live) if live and uid_of(live) == uid_of(workload) else []
     # Once an earlier step has changed the template, the revision that runs now is the previous one.
@@ -42,7 +43,7 @@ async def rollback_workload(
         raise Failure(Code.NOT_FOUND, f"{target} has no {missing}. Its revisions: {numbers}.")
     revision = wanted[-1]
     if revision.current and not stacked:
-        return [Change.put(target, warnings=[f"It is at revision {revision.number} already, so nothing changes."])]
+        return [setting(target, warnings=[f"It is at revision {revision.number} already, so nothing changes."])]
     warnings = held_back(workload)
     if _images(revision.template) == _images(workload["spec"]["template"]):
         warnings.append(
@@ -52,9 +53,7 @@ async def rollback_workload(
     operations = [put("spec", "template", value=revision.template)]
     if kind == "Deployment":
         operations += restored_annotations(workload, revision.source)
-    return [
-        Change.put(target, *operations, cluster.cause(f"rollback to revision {revision.number}"), warnings=warnings)
-    ]
+    return [setting(target, *operations, cluster.cause(f"rollback to revision {revision.number}"), warnings=warnings)]
 
 
 def _images(template: Obj) -> list[str]:

@@ -3,6 +3,7 @@ from typing import Annotated, Literal
 from gateway.model.change import Change
 from gateway.model.edits.patches import put
 from gateway.model.kubernetes.resources import WORKLOADS
+from gateway.operations.patch import setting
 from gateway.tools.arguments import Count, Name, Namespace, any_case
 from gateway.tools.preview import Preview
 from gateway.tools.registry import write_tool
@@ -16,4 +17,4 @@ async def scale_workload(
 ) -> list[Change]:
     """Set how many replicas a Deployment or StatefulSet runs."""
     target, _ = await cluster.located_workload(kind, namespace, name)
-    return [Change.put(target, put("spec", "replicas", value=replicas))]
+    return [setting(target, put("spec", "replicas", value=replicas))]

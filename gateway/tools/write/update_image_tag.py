@@ -9,6 +9,7 @@ from gateway.model.errors import Code, Failure
 from gateway.model.kubernetes.image import Image
 from gateway.model.kubernetes.objects import dig
 from gateway.model.kubernetes.resources import WORKLOADS
+from gateway.operations.patch import setting
 from gateway.tools.arguments import Name, Namespace, WorkloadKind
 from gateway.tools.preview import Preview
 from gateway.tools.registry import write_tool
@@ -53,5 +54,5 @@ async def update_image_tag(
         warnings.append(f"Different images get this tag: {', '.join(repositories)}. Pass `containerName` for one.")
     if all((image.tag, image.digest) == (tag, digest) for image in images.values()):
         # No revision follows, so a new cause would overwrite the current revision's.
-        return [Change.put(target, *operations, warnings=[f"It has the tag {tag} already, so nothing changes."])]
-    return [Change.put(target, *operations, cluster.cause(f"image tag {tag}"), warnings=warnings)]
+        return [setting(target, *operations, warnings=[f"It has the tag {tag} already, so nothing changes."])]
+    return [setting(target, *operations, cluster.cause(f"image tag {tag}"), warnings=warnings)]

@@ -6,11 +6,11 @@ from collections.abc import Coroutine, Sequence
 from typing import Any, TypeVar
 
 from gateway.flow.call import Call
-from gateway.flow.execution.journal import Journal
-from gateway.flow.execution.run import Run
+from gateway.flow.execute import Run
+from gateway.flow.journal import Journal
 from gateway.flow.services import Services
 from gateway.model.audit import Entry
-from gateway.model.change import Outcome, RecordedFailure, Rehearsal, Status
+from gateway.model.change import Rehearsal, Status
 from gateway.model.errors import Code, Failure
 from gateway.model.plan import Plan
 from gateway.model.principal import Principal
@@ -23,20 +23,31 @@ class Runner:
         self._services = services
         self._tasks: set[asyncio.Task[Any]] = set()
         self._runs: set[Run] = set()
+        self._drafts: set[asyncio.Task[Any]] = set()
 
-    async def start(self, plan: Plan, entry: Entry, actor: Principal, rehearsals: Sequence[Rehearsal]) -> Plan:
+    async def start(
+        self, approved: Plan, plan: Plan, entry: Entry, actor: Principal, rehearsals: Sequence[Rehearsal]
+    ) -> Plan:
         """Spend the token by saving the plan as APPLYING, and run it. Of several callers, all but one get Stale."""
 
         async def spend() -> Plan:
             holder = secrets.token_hex(16)
             spent = await self._services.ledger.save(plan, entry, holder=holder)
-            self._own(self._execute(Run(self._services, spent, actor, holder, rehearsals)))
+            self._own(self._execute(Run(self._services, spent, actor, holder, rehearsals), approved))
             return spent
 
         return await asyncio.shield(self._own(spend()))
 
+    def draft(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Go on drafting a plan after its call has been answered, until the gateway stops."""
+        self._drafts.add(task := self._own(work))
+        task.add_done_callback(self._drafts.discard)
+        return task
+
     async def finish(self) -> None:
-        """Wait for the runs. Once the ledger is closing, each stops after its current change."""
+        """Wait for the runs. Once the ledger is closing, each stops after its current batch."""
+        for task in self._drafts:
+            task.cancel()
         while self._tasks:
             await asyncio.wait(self._tasks)
 
@@ -49,10 +60,10 @@ class Runner:
         for plan_id in await self._services.store.plans.seize_abandoned(holder):
             await self._close_abandoned(plan_id, holder)
 
-    async def _execute(self, run: Run) -> None:
+    async def _execute(self, run: Run, approved: Plan) -> None:
         self._runs.add(run)
         try:
-            await run.execute()
+            await run.execute(approved)
         finally:
             self._runs.remove(run)
 
@@ -69,7 +80,7 @@ class Runner:
         )
         for outcome in list(journal.outcomes.values()):
             if outcome.status is Status.APPLYING:
-                journal.note(Outcome(ref=outcome.ref, status=Status.UNKNOWN, error=RecordedFailure.of(failure)))
+                journal.note(outcome.ref, Status.UNKNOWN, failure=failure)
         journal.stop(failure, lambda _: Call(None, plan=plan))
         finished = all(step.status is Status.APPLIED for step in plan.included)
         await journal.close(None if finished else failure)

@@ -1,0 +1,44 @@
+"""One caller's means of reading, rehearsing and writing on one cluster, as the policy has just granted them."""
+
+from typing import Self
+
+from gateway.flow import gate
+from gateway.flow.call import Call
+from gateway.flow.services import Services
+from gateway.graph.loader import Loader
+from gateway.graph.planned import Planned
+from gateway.kube.clusters import Cluster
+from gateway.kube.reader import Reader
+from gateway.kube.writer import Writer
+from gateway.model.decision import Area, CallDecision
+from gateway.model.errors import Code, Failure
+from gateway.model.principal import Principal
+from gateway.model.target import RequestedTarget
+from gateway.tools.preview import Preview
+from gateway.tools.registry import cluster_tools
+
+_EVERYWHERE = Area(namespaces=("*",), cluster_objects=True)
+
+
+class ClusterAccess:
+    def __init__(self, cluster: Cluster | None, caller: Principal, decision: CallDecision) -> None:
+        if cluster is None:
+            raise Failure(Code.NOT_FOUND, "The gateway has no such cluster. `list_clusters` names those that it has.")
+        self.cluster, self.decision, self.masks = cluster, decision, decision.masks
+        self.reader = Reader(cluster, caller.identity, decision.scope.propose, decision.scope, None)
+        self.writer = Writer(cluster, caller.identity, decision.rehearse_aggregated)
+
+    @classmethod
+    async def ask(cls, services: Services, call: Call, cluster_id: str, *, in_plan: bool) -> Self:
+        """Ask whether a step may use its tool on this cluster."""
+        call.target = RequestedTarget(cluster=cluster_id)
+        decision = await gate.ask(services, call, cluster_tools().get(call.tool), in_plan=in_plan)
+        decision.enforce()
+        return cls(services.clusters.get(cluster_id), call.principal, decision)
+
+    def preview(self, plan_id: str, planned: Planned) -> Preview:
+        return Preview(self.cluster, self.reader.identity, self.decision.scope, self.masks, plan_id, planned)
+
+    def loader(self) -> Loader:
+        """A blast radius is for the policy and the approver, so it doesn't end where the agent's grants do."""
+        return Loader(Reader(self.cluster, self.reader.identity, _EVERYWHERE, self.decision.scope, None))

@@ -1,0 +1,158 @@
+"""What would these changes do, and may they? Rehearse, gather facts, compare with what was approved, and ask Rego.
+
+A proposal, an undo, a plan's page, its approval, each batch of its run and a pod that comes late all ask here.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import groupby
+from typing import NamedTuple
+
+from gateway.flow import drift
+from gateway.flow.access import ClusterAccess
+from gateway.flow.call import Call
+from gateway.flow.rehearse import Job, Skip, rehearse
+from gateway.flow.services import Services
+from gateway.graph.loader import Loader
+from gateway.graph.planned import Planned
+from gateway.graph.view import Graph
+from gateway.kube.errors import ClusterRefused
+from gateway.kube.together import together
+from gateway.masking.scrubbing import Scrubber
+from gateway.model.change import Action, Change, ChangeFailed, Rehearsal
+from gateway.model.edits.diff import ABSENT
+from gateway.model.errors import OUTAGES, Failure
+from gateway.model.plan import Plan
+from gateway.model.principal import Principal
+from gateway.operations import operation_of
+from gateway.operations.evict import with_budgets_counted
+from gateway.worker import in_thread_if_large
+
+
+class StepJobs(NamedTuple):
+    """Changes of one step."""
+
+    call: Call
+    access: ClusterAccess
+    jobs: list[Job]
+    actions: Mapping[Action, int] | None = None
+    """The whole step's changes, counted, if these are only some of them."""
+
+
+async def assess(
+    services: Services,
+    steps: Sequence[StepJobs],
+    *,
+    earlier: Planned,
+    loaders: dict[str, Loader],
+    written: drift.Written | None = None,
+    skip: Skip | None = None,
+) -> list[Rehearsal]:
+    """The changes, rehearsed and judged, each in the light of those before it. It raises the first objection.
+
+    `loaders` holds what has been looked up for the same proposal, by cluster.
+    """
+    jobs = {job.ref: job for step in steps for job in step.jobs}
+    written = written or drift.Written()
+    try:
+        rehearsals = await rehearse(list(jobs.values()), earlier, skip)
+    except ChangeFailed as failure:
+        approved = jobs[failure.ref].approved
+        raise (drift.explained(approved, failure, written) if approved else failure) from None
+
+    planned = Planned([*earlier.changes, *rehearsals])
+    for step in steps:
+        loaders.setdefault(step.access.cluster.id, step.access.loader())
+    graphs = [Graph(loaders[each.target.cluster], planned, each) for each in rehearsals]
+    fresh = {each.ref: each for each in await together(partial(_with_facts, jobs[g.change.ref], g) for g in graphs)}
+
+    for ref, each in fresh.items():
+        if approved := jobs[ref].approved:
+            await drift.check_object(jobs[ref].access, approved, each, written)
+            drift.check_reach(approved, each.facts, written)
+            seen = {"level": approved.level, "findings": approved.findings, "late": approved.late}
+            fresh[ref] = each.replace(deferred=approved.deferred, **seen)
+
+    judged: list[Rehearsal] = []
+    for step in steps:
+        judged += await _judged(services, step, [fresh[job.ref] for job in step.jobs if job.ref in fresh])
+    return judged
+
+
+async def _with_facts(job: Job, graph: Graph) -> Rehearsal:
+    change, operation = graph.change, operation_of(job.change)
+    if change.no_effect:
+        return change
+    try:
+        facts = await operation.facts(graph)
+        if job.approved is None:
+            facts = await operation.obstacles_to_undo(graph, facts, partial(_try_out, job.access))
+    except Failure as failure:
+        raise ChangeFailed(job.ref, failure) from None
+    return change.replace(facts=facts)
+
+
+async def _try_out(access: ClusterAccess, create: Change) -> str:
+    """Why the cluster would refuse to create an object that still exists. It looks at the name last of all."""
+    try:
+        await access.writer.rehearse(create.target.resource, operation_of(create).request(create, None))
+    except ClusterRefused as refusal:
+        if refusal.status != 409 and "exceeded quota" not in refusal.detail:
+            masked = await in_thread_if_large(create.body, Scrubber(create, access.masks).masked, refusal)
+            if masked.code in OUTAGES:
+                raise masked from None
+            return masked.message
+    return ""
+
+
+async def _judged(services: Services, step: StepJobs, changes: list[Rehearsal]) -> list[Rehearsal]:
+    call, changes = step.call, with_budgets_counted(changes)
+    actions = step.actions or Counter(each.action for each in changes)
+    approved = call.plan if call.plan and call.plan.approved_at else None
+    try:
+        decision = await services.policy.changes(
+            call.principal, call.tool, changes, step.access.masks, siblings=actions, approved=approved
+        )
+        call.note(decision).enforce()
+    except Failure as failure:
+        raise (ChangeFailed(step.jobs[0].ref, failure) if step.jobs else failure) from None
+    return [
+        each.replace(level=verdict.level, findings=verdict.findings)
+        for each, verdict in zip(changes, decision.verdicts, strict=True)
+    ]
+
+
+class Reassessment:
+    """Assesses a stored plan's changes again, by the cluster and the policy of this moment. It keeps no answer."""
+
+    def __init__(self, services: Services, plan: Plan, actor: Principal, changes: Sequence[Rehearsal]) -> None:
+        self._services, self._in_plan = services, not plan.direct
+        self._actions: dict[int, Counter[Action]] = defaultdict(Counter)
+        for each in changes:
+            self._actions[each.ref.step_id][each.action] += 1
+        self._last_seen = {each.ref: each.effect.before for each in changes if not each.needs}
+        self.calls = {step.id: Call(actor, step.tool, plan=plan) for step in plan.steps}
+        self.access: dict[int, ClusterAccess] = {}
+        """For each step, as of its latest assessment."""
+        self.written = drift.Written()
+
+    async def of(self, approved: Sequence[Rehearsal]) -> list[Rehearsal]:
+        """The changes as they would be now, or ChangeFailed."""
+        steps, granted = [], dict[tuple[str, str], ClusterAccess]()
+        for step_id, group in groupby(approved, lambda each: each.ref.step_id):
+            call, changes = self.calls[step_id], list(group)
+            question = call.tool, changes[0].target.cluster
+            try:
+                if question not in granted:
+                    granted[question] = await ClusterAccess.ask(
+                        self._services, call, question[1], in_plan=self._in_plan
+                    )
+            except Failure as failure:
+                raise ChangeFailed(changes[0].ref, failure) from None
+            self.access[step_id] = access = granted[question]
+            jobs = [Job(each.ref, each.change, access, self._last_seen.get(each.ref, ABSENT), each) for each in changes]
+            steps.append(StepJobs(call, access, jobs, self._actions[step_id]))
+        fresh = await assess(self._services, steps, earlier=Planned(), loaders={}, written=self.written)
+        self._last_seen |= {each.ref: each.effect.before for each in fresh if not each.needs}
+        return fresh

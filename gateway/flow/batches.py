@@ -1,0 +1,38 @@
+"""Which of a step's changes can be assessed together and sent at once, because none has a bearing on another."""
+
+from collections.abc import Hashable, Iterable, Iterator
+
+from gateway.kube.together import AT_ONCE
+from gateway.model.change import Ref, Rehearsal
+from gateway.model.kubernetes.applying import rank
+
+# A kind of any other group might configure admission.
+_PLAIN_GROUPS = frozenset({"", "apps", "batch", "autoscaling", "policy", "networking.k8s.io"})
+_READ_BY_ADMISSION = frozenset({"Namespace", "LimitRange", "ServiceAccount", "IngressClass"})
+_READ_BY_WEBHOOKS = frozenset({"ConfigMap", "Secret"})
+
+
+def batches(changes: Iterable[Rehearsal]) -> Iterator[list[Rehearsal]]:
+    """In order, each of changes that are alike and need none of the others."""
+    batch: dict[Ref, Rehearsal] = {}
+    likeness = None
+    for each in changes:
+        joins = likeness is not None and _likeness(each) == likeness and batch.keys().isdisjoint(each.needs)
+        if batch and (not joins or len(batch) == AT_ONCE):
+            yield list(batch.values())
+            batch = {}
+        batch[each.ref], likeness = each, _likeness(each)
+    if batch:
+        yield list(batch.values())
+
+
+def _likeness(change: Rehearsal) -> Hashable:
+    """None for a change that goes by itself, as do evictions that must take turns at a budget.
+
+    Removals keep apart from writes, which can add to what a delete takes with it. ConfigMaps and Secrets keep apart
+    from the kinds that a webhook might mutate as they say.
+    """
+    group, kind = change.target.resource.type
+    if group not in _PLAIN_GROUPS or kind in _READ_BY_ADMISSION or any(each.short for each in change.facts.budgets):
+        return None
+    return rank(kind), change.effect.after is None, kind in _READ_BY_WEBHOOKS

@@ -1,0 +1,154 @@
+"""Whether a change would still do what was approved."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from gateway.flow.access import ClusterAccess
+from gateway.flow.rehearse import Job, rehearse
+from gateway.graph.edges import holders, owners
+from gateway.graph.planned import Planned
+from gateway.model.change import Action, ChangeFailed, Effect, Facts, Ref, Rehearsal
+from gateway.model.edits.diff import Mark, Path, path_text
+from gateway.model.errors import OUTAGES, Code, Failure
+from gateway.model.kubernetes.managers import CONTROL_PLANE, managers_of, set_by_kubernetes
+from gateway.model.kubernetes.objects import Obj, uid_of
+from gateway.model.target import Key, Target
+from gateway.model.text import some
+from gateway.operations import operation_of
+from gateway.operations.patch import patching
+
+_OWNERS = ("metadata", "ownerReferences")
+_IN_EVERY_NAMESPACE = frozenset({("ConfigMap", "kube-root-ca.crt"), ("ServiceAccount", "default")})
+
+
+@dataclass
+class Written:
+    """What a run has written so far. What Kubernetes does because of that is no drift."""
+
+    effects: dict[Key, Effect] = field(default_factory=dict)
+    """The latest for each object."""
+    removed: set[str | None] = field(default_factory=set)
+    """By UID."""
+
+    def add(self, target: Target, effect: Effect) -> None:
+        self.effects[target.key] = effect
+        if effect.after is None:
+            self.removed.add(uid_of(effect.before))
+
+    def led_to(self, target: Target, live: Obj) -> bool:
+        """Whether Kubernetes made this object because of the run, as it makes a new Namespace's ServiceAccount."""
+        managers = set(managers_of(live, ()))
+        in_its_wake = any(key in self.effects for key in (target.key, *holders(target)))
+        return managers <= CONTROL_PLANE and (in_its_wake or bool(managers and self.effects))
+
+    def explains(self, approved: Rehearsal, live: Obj, path: Path) -> bool:
+        """Whether Kubernetes changed this field because of the run, as it taints a node that was cordoned."""
+        if path[:2] == _OWNERS:
+            return owners(live) == [each for each in owners(approved.effect.before) if each["uid"] not in self.removed]
+        related = self.effects if approved.action is Action.DELETE else approved.target.key in self.effects
+        return bool(related) and set_by_kubernetes(live, path)
+
+
+async def check_object(access: ClusterAccess, approved: Rehearsal, fresh: Rehearsal, written: Written) -> None:
+    """It must be the same object, and the change must do the same to it."""
+    live = fresh.effect.before
+    _check_identity(approved, live, written)
+    if live is None or approved.effect.before is None:
+        return
+    now = Effect(before=live, after=fresh.effect.after, assigned=approved.effect.assigned)
+    differing = operation_of(approved.change).differences(approved, now)
+    differing = {path for path in differing if not written.explains(approved, live, path)}
+    if differing := await without_volatile(access, approved.target, differing):
+        raise _drifted(approved, _account(approved, now, differing))
+
+
+def check_reach(approved: Rehearsal, now: Facts, written: Written) -> None:
+    """A change may take no more with it than the approver was shown."""
+    shown = approved.facts
+    if approved.action is Action.EVICT or not uid_of(approved.effect.before):
+        return
+    may_lose = approved.action is Action.DELETE or now.pruned
+    if may_lose and (unseen := sorted(set(now.unknown) - set(shown.unknown))):
+        raise _drifted(approved, f"may take more with it than at the review: {some(unseen)} can't be looked up")
+    if gained := _gained(shown, now, written):
+        raise _drifted(approved, f"would take more with it than at the review: {gained}")
+    if fields := sorted(set(now.pruned) - set(shown.pruned)):
+        raise _drifted(approved, f"would now drop what its objects hold in {some(fields)}")
+    if now.reclaim_policy == "Delete" != shown.reclaim_policy:
+        raise _drifted(approved, "would now take its volume's data with it")
+    if now.irreversible and not now.partly_reversible and (shown.partly_reversible or not shown.irreversible):
+        raise _drifted(approved, f"could be put back at the review, but no longer. {now.irreversible.rstrip('.')}")
+
+
+def explained(approved: Rehearsal, failure: ChangeFailed, written: Written) -> ChangeFailed:
+    """A rehearsal that passed at the review fails now. If the object has changed since, that is drift."""
+    if isinstance(failure.live, Mark):
+        return failure
+    try:
+        _check_identity(approved, failure.live, written)
+    except ChangeFailed as drifted:
+        return drifted
+    if failure.live is None or approved.needs or failure.code in (Code.FORBIDDEN, *OUTAGES):
+        return failure
+    now = Effect(before=failure.live, after=None, assigned=approved.effect.assigned)
+    paths = now.changed_since(approved.effect)
+    return _drifted(approved, _account(approved, now, paths)) if paths else failure
+
+
+async def without_volatile(access: ClusterAccess, target: Target, paths: set[Path]) -> set[Path]:
+    """These paths, less those that any write changes, such as a webhook's time stamp."""
+    paths = paths and paths - await _paths_changed_by_empty_patch(access, target)
+    if paths and all(path[-2:-1] in (("annotations",), ("labels",)) for path in paths):
+        # A stamp that counts in seconds stays as it is within the second of the last write.
+        await asyncio.sleep(1)
+        paths -= await _paths_changed_by_empty_patch(access, target)
+    return paths
+
+
+async def _paths_changed_by_empty_patch(access: ClusterAccess, target: Target) -> set[Path]:
+    probes = await rehearse([Job(Ref(0, 0), patching(target, []), access)], Planned(), skip=lambda _: None)
+    return {edit.path for probe in probes for edit in probe.effect.edits}
+
+
+def _check_identity(approved: Rehearsal, live: Obj | None, written: Written) -> None:
+    own = written.effects.get(approved.target.key)
+    uid = uid_of(own.after if own and own.after else approved.effect.before)
+    if live is None:
+        if approved.action is Action.UPDATE:
+            raise _drifted(approved, "has been deleted since the review")
+    elif approved.effect.before is None:
+        if approved.action is not Action.CREATE or not written.led_to(approved.target, live):
+            raise _drifted(approved, f"has been created since the review{_by(live, ())}")
+    elif uid and uid != uid_of(live):
+        raise _drifted(approved, f"has been deleted and created again since the review{_by(live, ())}")
+
+
+def _gained(shown: Facts, now: Facts, written: Written) -> str:
+    """The dependents that nobody has seen, by kind. What the run itself has written was shown as a change."""
+    seen = {*(shown.taken or ()), *written.effects}
+    new = [key for key in now.taken or () if key not in seen and (key[2], key[4]) not in _IN_EVERY_NAMESPACE]
+    counts = Counter(kind for _, _, kind, _, _ in new)
+    if shown.taken is None:
+        counts = Counter({kind: now.dependents[kind] for kind in counts}) - Counter(shown.dependents) & counts
+    return ", ".join(f"{count} {kind}" for kind, count in counts.items())
+
+
+def _account(approved: Rehearsal, now: Effect, differing: Collection[Path]) -> str:
+    """What changed and who changed it. It gives no values, which might be masked ones."""
+    edited = sorted(now.changed_since(approved.effect), key=path_text)
+    if not edited:
+        return f"would now come out otherwise than reviewed, at {some(sorted(map(path_text, differing)))}"
+    related = [path for path in edited if any(path[: len(other)] == other[: len(path)] for other in differing)]
+    named = (path_text(path) + _by(now.before or {}, path) for path in related or edited)
+    return f"has changed since the review: {some(named)}"
+
+
+def _by(obj: Obj, path: Path) -> str:
+    return f" (by {', '.join(managers)})" if (managers := managers_of(obj, path)) else ""
+
+
+def _drifted(approved: Rehearsal, what: str) -> ChangeFailed:
+    advice = "It was not written. Read it again, and propose a new plan."
+    return ChangeFailed(approved.ref, Failure(Code.DRIFTED, f"{approved.target} {what}. {advice}"))

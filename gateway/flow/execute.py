@@ -1,0 +1,268 @@
+"""One run of one approved plan. For each batch: assess, record the intents, send, record the answers.
+
+Steps run in order, each followed by its gate. After a failure no new batch starts.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from gateway.flow.assess import Reassessment
+from gateway.flow.batches import batches
+from gateway.flow.journal import Journal
+from gateway.flow.latecomers import latecomers
+from gateway.flow.rehearse import ATTEMPTS
+from gateway.flow.services import Services
+from gateway.flow.waits import Waits
+from gateway.kube.errors import ClusterRefused, ClusterUnanswered
+from gateway.masking.scrubbing import Scrubber
+from gateway.model.change import Action, ChangeFailed, Effect, Rehearsal, Status
+from gateway.model.errors import OUTAGES, Code, Failure
+from gateway.model.kubernetes.objects import version_of
+from gateway.model.kubernetes.resources import CRDS
+from gateway.model.plan import Plan, Step
+from gateway.model.principal import Principal
+from gateway.model.text import some
+from gateway.operations import operation_of
+from gateway.operations.base import Hold
+from gateway.store.plans import Stale
+
+log = logging.getLogger(__name__)
+
+_BEAT_SECONDS = 2
+_SETTLE_SECONDS = 15
+"""How long a dependent change waits for the cluster to catch up: to serve a new kind, or to fill a new Namespace."""
+_RECORD_SECONDS = 0.1
+"""How long an answer waits for the rest of its batch before it is recorded."""
+_SMALL_PLAN = 100
+"""Up to this many changes, the assessment of the whole plan is as fresh as one of its first batch would be."""
+# A proxy that has given up on the API server answers so, whatever the server did.
+_GAVE_UP = (408, 499)
+
+
+class Run:
+    def __init__(
+        self, services: Services, plan: Plan, actor: Principal, holder: str, changes: Sequence[Rehearsal]
+    ) -> None:
+        self._services, self._plan = services, plan
+        self._journal = Journal(services, plan, holder, changes)
+        self._assessment = Reassessment(services, plan, actor, changes)
+        self._waits = Waits(self._interrupt)
+        self._lease_lost = False
+
+    async def execute(self, unspent: Plan) -> None:
+        """`unspent` is the plan as it was approved. It goes back to that if an outage lets nothing be written."""
+        heartbeat, journal = asyncio.create_task(self._heartbeat()), self._journal
+        try:
+            failure = await self._steps()
+            if failure and self._is_outage(failure) and await journal.postpone(unspent, failure):
+                return
+            if failure:
+                journal.stop(failure, self._assessment.calls.__getitem__)
+            await journal.close(failure)
+        except Stale:
+            log.warning("Plan %s lost its lease, and was closed by recovery", self._plan.id)
+        except Failure as unrecorded:
+            log.error("The end of plan %s could not be recorded: %s", self._plan.id, unrecorded.message)
+        finally:
+            heartbeat.cancel()
+
+    async def renew_lease(self) -> None:
+        try:
+            await self._journal.beat()
+        except Stale:
+            self._lease_lost = True
+
+    async def _steps(self) -> Failure | None:
+        """What stopped the plan, if anything did. The whole plan is assessed first, so a stale one changes nothing."""
+        steps, journal = self._plan.included, self._journal
+        try:
+            whole = await self._assessment.of([each for step in steps for each in journal.changes[step.id]])
+            fresh = whole if len(whole) <= _SMALL_PLAN else []
+            for step in steps:
+                self._interrupt()
+                journal.note_step(step.replace(status=Status.APPLYING))
+                await self._step(step, fresh)
+                journal.end_step(step.id, self._assessment.calls[step.id], None)
+                fresh = []
+            return None
+        except Stale:
+            raise
+        except Failure as failure:
+            return failure
+        except Exception:
+            log.exception("Plan %s stopped on an internal error", self._plan.id)
+            return Failure(Code.INTERNAL, "The gateway failed; see its log.")
+
+    async def _step(self, step: Step, fresh: list[Rehearsal]) -> None:
+        """An eviction that a budget blocks waits its turn again, so that it holds up no other pod."""
+        approved = changes = list(self._journal.changes[step.id])
+        deadline = time.monotonic() + max((each.change.timeout_seconds for each in approved), default=0)
+        while changes:
+            blocked: list[Rehearsal] = []
+            for batch in batches(changes):
+                blocked += await self._batch(batch, fresh[: len(batch)])
+                fresh = []
+            if blocked and time.monotonic() >= deadline:
+                raise self._give_up(blocked)
+            if blocked:
+                await self._journal.flush()
+                await self._waits.pause(1)
+            changes = blocked or await self._after_evictions(step, deadline)
+        if step.wait_seconds and approved:
+            await self._journal.flush()
+            await self._waits.until_rolled_out(self._assessment.access[step.id].reader, approved, step.wait_seconds)
+
+    async def _batch(self, batch: list[Rehearsal], fresh: list[Rehearsal]) -> list[Rehearsal]:
+        """Returns the evictions that are blocked. Only a write that the server has refused is ever sent again."""
+        self._interrupt()
+        approved, blocked = {each.ref: each for each in batch}, []
+        fresh = fresh or await self._assessed_when_ready(batch)
+        for attempt in range(1, ATTEMPTS + 1):
+            refused = []
+            for tried, refusal in await self._send(fresh):
+                if operation_of(tried.change).understand(tried.change, None, refusal) is Hold.BLOCKED:
+                    blocked.append(approved[tried.ref])
+                else:
+                    refused.append((tried, refusal))
+            if not refused:
+                break
+            await self._journal.flush()
+            await self._waits.pause(max(each.retry_after or each.status == 429 for _, each in refused))
+            fresh = await self._assessment.of([approved[tried.ref] for tried, _ in refused])
+            failures = [
+                self._fail(tried, Status.FAILED, refusal)
+                for (tried, refusal), now in zip(refused, fresh, strict=True)
+                if attempt == ATTEMPTS or not (refusal.status in (409, 429) or _overtaken(tried, now))
+            ]
+            if failures:
+                raise failures[0]
+        return blocked
+
+    async def _assessed_when_ready(self, batch: list[Rehearsal]) -> list[Rehearsal]:
+        await self._journal.flush()
+        timeout = max(each.change.timeout_seconds for each in batch)
+        await self._until_gone([each for each in batch if each.effect.before is None], time.monotonic() + timeout)
+        dependent = {each.ref for each in batch if each.deferred}
+        deadline = time.monotonic() + _SETTLE_SECONDS
+        while True:
+            try:
+                return await self._assessment.of(batch)
+            except ChangeFailed as failure:
+                too_early = failure.ref in dependent and failure.code in (Code.DRY_RUN_FAILED, Code.FORBIDDEN)
+                if not too_early or time.monotonic() > deadline:
+                    raise
+            await self._waits.pause(0.1)
+
+    async def _send(self, batch: list[Rehearsal]) -> list[tuple[Rehearsal, ClusterRefused]]:
+        """Record the intents in one transaction, then send all at once. Returns the writes that the server refused."""
+        journal, writes = self._journal, [each for each in batch if not each.no_effect]
+        for each in batch:
+            journal.note(each.ref, Status.APPLIED if each.no_effect else Status.APPLYING)
+        try:
+            await journal.flush()
+            self._interrupt()
+        except BaseException:
+            for each in writes:
+                journal.note(each.ref, Status.APPROVED)
+            raise
+        pending = tasks = [asyncio.create_task(self._write(each)) for each in writes]
+        while pending and (pending := list((await asyncio.wait(pending, timeout=_RECORD_SECONDS))[1])):
+            with suppress(Failure, Stale):  # What is in flight is seen to its end. The next flush fails the run.
+                await journal.flush()
+        ends = [(each, task.result()) for each, task in zip(writes, tasks, strict=True)]
+        if failures := [end for _, end in ends if isinstance(end, ChangeFailed)]:
+            raise failures[0]
+        return [(each, end) for each, end in ends if isinstance(end, ClusterRefused)]
+
+    async def _write(self, change: Rehearsal) -> ClusterRefused | ChangeFailed | None:
+        """Send one write, once, pinned to the object that its assessment saw, and note what became of it."""
+        access, operation = self._assessment.access[change.ref.step_id], operation_of(change.change)
+        before = change.effect.before
+        try:
+            reply = await access.writer.write(operation.request(change.change, before))
+            effect = Effect(before=before, after=None if operation.removal else reply.json())
+        except ClusterRefused as refusal:
+            if refusal.status >= 500 or refusal.status in _GAVE_UP:
+                return self._fail(change, Status.UNKNOWN, refusal)
+            if not (operation.removal and operation.understand(change.change, before, refusal) is Hold.LEAVING):
+                self._journal.note(change.ref, Status.APPROVED)
+                return refusal
+            self._journal.note(change.ref, Status.APPLIED)
+            self._assessment.written.add(change.target, change.effect)
+            return None
+        except Exception as error:
+            unsent = isinstance(error, ClusterUnanswered) and not error.maybe_sent
+            cause = error if isinstance(error, Failure) else Failure(Code.INTERNAL, "No usable answer.")
+            return self._fail(change, Status.FAILED if unsent else Status.UNKNOWN, cause)
+        self._journal.note(change.ref, Status.APPLIED, effect=effect)
+        self._assessment.written.add(change.target, effect)
+        if change.target.resource == CRDS:
+            access.cluster.discovery.forget()
+        return None
+
+    def _fail(self, change: Rehearsal, status: Status, cause: Failure) -> ChangeFailed:
+        masks = self._assessment.access[change.ref.step_id].masks
+        masked = Scrubber(change.change, masks, change.effect.before).masked(cause, code=Code.WRITE_FAILED)
+        advice = f" The write to {change.target} may or may not have happened, and was not sent again. Read it to see."
+        failure = Failure(masked.code, masked.message + advice * (status is Status.UNKNOWN))
+        self._journal.note(change.ref, status, failure=failure)
+        return ChangeFailed(change.ref, failure)
+
+    def _give_up(self, blocked: list[Rehearsal]) -> Failure:
+        budgets = sorted({f"{each.target.namespace}/{one.name}" for each in blocked for one in each.facts.budgets})
+        failure = Failure(
+            Code.DISRUPTION_BLOCKED,
+            f"A disruption budget ({', '.join(budgets) or 'added since the review'}) still blocked the eviction of "
+            f"{some((str(each.target) for each in blocked), 1)} at the deadline. "
+            "Add ready replicas, or propose the step again with `force`.",
+        )
+        for each in blocked:
+            self._journal.note(each.ref, Status.FAILED, failure=failure)
+        return failure
+
+    async def _after_evictions(self, step: Step, deadline: float) -> list[Rehearsal]:
+        """Wait until the step's evicted pods are gone. Returns the pods that have reached a drained node meanwhile."""
+        done = self._journal.changes[step.id]
+        await self._until_gone([each for each in done if each.action is Action.EVICT], deadline)
+        if not step.repeat:
+            return []
+        await self._journal.flush()
+        call, access = self._assessment.calls[step.id], self._assessment.access[step.id]
+        late = await latecomers(self._services, call, access, step, len(done))
+        if any(each.late for each in done) and late and time.monotonic() > deadline:
+            raise Failure(Code.TIMEOUT, f"Pods keep arriving, such as {late[0].target}. Stop their controller first.")
+        self._journal.note_late(late)
+        return late
+
+    async def _until_gone(self, changes: list[Rehearsal], deadline: float) -> None:
+        """Wait for those of these changes' objects that this run has removed."""
+        effects = ((each.target, self._assessment.written.effects.get(each.target.key)) for each in changes)
+        if removed := [(target, effect.before) for target, effect in effects if effect and effect.after is None]:
+            await self._journal.flush()
+            await self._waits.until_gone(self._assessment.access[changes[0].ref.step_id].reader, removed, deadline)
+
+    def _is_outage(self, failure: Failure) -> bool:
+        """A gate's TIMEOUT is none. A direct write has no token to try again with."""
+        outage = failure.code in OUTAGES and (isinstance(failure, ChangeFailed) or failure.code is not Code.TIMEOUT)
+        return not self._plan.direct and (outage or failure.code is Code.INTERRUPTED)
+
+    def _interrupt(self) -> None:
+        if self._lease_lost:
+            raise Stale
+        if self._journal.stop_requested:
+            raise Failure(Code.INTERRUPTED, "The plan was canceled while it ran. What it had written stays.")
+        if self._services.ledger.closing:
+            raise Failure(Code.INTERRUPTED, "The gateway was stopped while the plan ran. Propose the rest again.")
+
+    async def _heartbeat(self) -> None:
+        while not self._lease_lost:
+            await asyncio.sleep(_BEAT_SECONDS)
+            with suppress(Failure):
+                await self.renew_lease()
+
+
+def _overtaken(tried: Rehearsal, now: Rehearsal) -> bool:
+    return version_of(tried.effect.before) != version_of(now.effect.before)

@@ -1,1 +1,0 @@
-"""Running an approved plan, and keeping a true record of it."""

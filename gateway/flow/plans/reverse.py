@@ -1,0 +1,143 @@
+"""The changes that take back what a plan did to one object. Others' later edits stay, and are named."""
+
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, field
+
+from gateway.flow.access import ClusterAccess
+from gateway.flow.drift import without_volatile
+from gateway.graph.loader import Loader
+from gateway.model.change import Change, Effect, Rehearsal, Reversed
+from gateway.model.edits.diff import ABSENT, Path, content, diff, path_text
+from gateway.model.edits.revert import restoring_patch, reverted
+from gateway.model.kubernetes.managers import CONTROL_PLANE, FIELD_MANAGER, managers_of
+from gateway.model.kubernetes.objects import Obj, terminating, uid_of
+from gateway.model.kubernetes.resources import SERVICES
+from gateway.model.target import Target
+from gateway.model.text import some
+from gateway.operations import create, delete, patch
+
+
+@dataclass
+class History:
+    """All that a plan did to one object."""
+
+    target: Target
+    changes: list[Rehearsal] = field(default_factory=list)
+    """Each with what really happened as its effect."""
+    reverses: dict[Reversed, None] = field(default_factory=dict)
+    unconfirmed: bool = False
+    """Nobody knows whether the last change was written, so its effect is the approved one."""
+    lost: list[str] = field(default_factory=list)
+    """What the review said would not come back."""
+    conflicts: list[str] = field(default_factory=list)
+    """What others have done since that is in the undo's way."""
+    drafted: bool = False
+    """The undo has a change to it."""
+
+
+async def reverse(
+    history: History, live: Obj | None, access: ClusterAccess, loader: Loader, gone: Container[str | None]
+) -> list[Change]:
+    """What leads from the live object back to the first. `gone` are the UIDs that the plan has deleted."""
+    if history.unconfirmed and not _may_have_landed(history.changes[-1].effect, live):
+        history.changes.pop()
+        history.unconfirmed = False
+    effects = [each.effect for each in history.changes]
+    if not effects or (effects[0].before is None and effects[-1].after is None):
+        return []
+    history.lost += dict.fromkeys(each.facts.irreversible for each in history.changes if each.facts.irreversible)
+    if effects[0].before is None:
+        changes = _take_away(history, live) if live and not terminating(live) else []
+    elif all(effect.after for effect in effects):
+        changes = await _put_back(history, live, access)
+    else:
+        changes = await _bring_back(history, live, loader, gone)
+    return [change.replace(restores=True, reverses=tuple(history.reverses)) for change in changes]
+
+
+def _may_have_landed(approved: Effect, live: Obj | None) -> bool:
+    """The cluster shows whether a create or a delete did. Taking back an update that didn't changes nothing."""
+    if approved.before is None:
+        return live is not None and FIELD_MANAGER in managers_of(live, ())
+    if approved.after is None:
+        return live is None or terminating(live) or uid_of(approved.before) not in (None, uid_of(live))
+    return True
+
+
+def _without(updates: Iterable[Effect], obj: Obj) -> Obj:
+    """An object as it would be without these updates: with others' edits between them."""
+    for effect in reversed(list(updates)):
+        obj, _ = reverted(effect.before or {}, effect.after or {}, obj)
+    return obj
+
+
+async def _put_back(history: History, live: Obj | None, access: ClusterAccess) -> list[Change]:
+    """The reverse of updates, field by field."""
+    last = history.changes[-1]
+    updates = [each for each in history.changes if each.facts.partly_reversible or not each.facts.irreversible]
+    if not updates:
+        return []
+    if live is None or terminating(live) or uid_of(live) != uid_of(history.changes[0].effect.before):
+        again = " and created again" if live and not terminating(live) else ""
+        history.conflicts.append(f"It has been deleted{again} since.")
+        return []
+    restored, conflicts = live, set[Path]()
+    if history.unconfirmed and updates[-1] is last:
+        restored, conflicts = reverted(last.effect.before or {}, updates.pop().effect.after or {}, restored)
+    if updates and (after := updates[-1].effect.after):
+        restored, more = reverted(_without((each.effect for each in updates), after), after, restored)
+        conflicts |= more
+    if conflicts := await without_volatile(access, history.target, conflicts):
+        history.conflicts.append(f"It has been edited since at {_named(live, conflicts)}.")
+    sets_masked = any(each.change.sets_masked for each in history.changes)
+    body = restoring_patch(live, restored)
+    wanted = body or (sets_masked and not conflicts)
+    return [patch.patching(history.target, body).replace(sets_masked=sets_masked)] if wanted else []
+
+
+def _take_away(history: History, live: Obj) -> list[Change]:
+    """The reverse of a create."""
+    made = history.changes[-1].effect.after
+    # The UID and the assigned values of a write that was never confirmed are only those of its rehearsal.
+    unconfirmed = history.unconfirmed and history.changes[-1].effect.before is None
+    if made is None or not (unconfirmed or uid_of(live) in (uid_of(each.effect.after) for each in history.changes)):
+        history.conflicts.append("It has been created again since.")
+        return []
+    edited = {
+        edit.path
+        for edit in diff(content(made), content(live))
+        if edit.after is not ABSENT
+        and set(managers_of(live, edit.path)) - CONTROL_PLANE - ({FIELD_MANAGER} if unconfirmed else set())
+    }
+    warnings = [f"It has been edited since, and that goes with it: {_named(live, edited)}."] if edited else []
+    return [delete.deleting(history.target, warnings=warnings)]
+
+
+async def _bring_back(history: History, live: Obj | None, loader: Loader, gone: Container[str | None]) -> list[Change]:
+    """The reverse of a delete, and of what the plan put in the object's place."""
+    target, effects = history.target, [each.effect for each in history.changes]
+    removal = next(index for index, effect in enumerate(effects) if effect.after is None)
+    deleted = effects[removal].before or {}
+    if delete.lost_for_good(target, deleted):
+        return []
+    status = {key: value for key, value in deleted.items() if key == "status"}
+    change = create.recreating(target, _without(effects[:removal], deleted) | status, gone)
+    if terminating(live):
+        history.conflicts.append("It is still being deleted; undo again once it is gone.")
+        return []
+    if live and not restoring_patch(create.recreating(target, live).body, change.body):
+        return []
+    if live and effects[-1].after is None and set(managers_of(live, ())) <= CONTROL_PLANE:
+        # Kubernetes has made a new one, as it does of a default ServiceAccount.
+        return [patch.patching(target, restoring_patch(create.recreating(target, live).body, change.body))]
+    replacement = _take_away(history, live) if live else []
+    if target.resource == SERVICES:
+        others = (await loader.objects(SERVICES, None)).nodes
+        taken = {each for node in others if node.target != target for each in create.addresses(node.obj)}
+        change = create.without(change, taken)
+    return [*replacement, change] if replacement or not live else []
+
+
+def _named(live: Obj, paths: set[Path]) -> str:
+    by = {path_text(path): ", ".join(managers_of(live, path)) for path in paths}
+    return some(f"{path} (by {managers})" if managers else path for path, managers in sorted(by.items()))

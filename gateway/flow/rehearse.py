@@ -1,0 +1,233 @@
+"""Rehearses changes on the real API server: concurrently where they are independent, else on top of each other."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from gateway.flow.access import ClusterAccess
+from gateway.graph.edges import holders, uses
+from gateway.graph.planned import Planned, is_new, left_by
+from gateway.kube.errors import ClusterRefused
+from gateway.kube.together import AT_ONCE
+from gateway.masking.probing import refuse_probing
+from gateway.masking.scrubbing import Scrubber
+from gateway.model.change import Action, Change, ChangeFailed, Effect, Ref, Rehearsal
+from gateway.model.edits.diff import ABSENT, Mark, same
+from gateway.model.errors import Code, Failure, invalid
+from gateway.model.kubernetes import resources as kinds
+from gateway.model.kubernetes.objects import Obj, dig, uid_of, version_of
+from gateway.model.target import Key
+from gateway.operations import operation_of
+from gateway.operations.apply import applying
+from gateway.operations.base import Warnings
+from gateway.operations.placeholders import assigned, well_typed
+from gateway.worker import in_thread_if_large
+
+ATTEMPTS = 20
+"""How often a request is repeated while others keep changing its object. A rollout in progress takes about five."""
+
+# What the API server looks up before it admits an object of a kind, besides its Namespace and its CRD.
+_NEEDED_AT_ADMISSION = {
+    "Pod": (kinds.SERVICE_ACCOUNTS, kinds.PRIORITY_CLASSES, kinds.RUNTIME_CLASSES),
+    "RoleBinding": (kinds.ROLES, kinds.CLUSTER_ROLES),
+    "ClusterRoleBinding": (kinds.CLUSTER_ROLES,),
+}
+_NEVER_REHEARSED = (
+    "It is shown as submitted and is never rehearsed, since its API may be another server's, which may ignore a "
+    "dry-run. An operator can trust the group with `rehearse_aggregated`."
+)
+
+
+class Job(NamedTuple):
+    ref: Ref
+    change: Change
+    access: ClusterAccess
+    known: Obj | Mark | None = ABSENT
+    """The object as it was last seen. It saves a read: if it is out of date, the pinned request is refused."""
+    approved: Rehearsal | None = None
+    """The change as its reviewer sees it; None while it is proposed."""
+
+
+Skip = Callable[[ChangeFailed], None]
+"""Takes a change that fails, so that the others go on without it. It may raise."""
+
+
+async def rehearse(jobs: Sequence[Job], planned: Planned, skip: Skip | None = None) -> list[Rehearsal]:
+    """Each job sees what is `planned`, and the jobs before it. Which it needs is never guessed from a refusal."""
+    slots = asyncio.Semaphore(AT_ONCE)
+    latest: dict[Key, asyncio.Task[Rehearsal | None]] = {}
+
+    async def one(job: Job, keys: list[Key], awaited: Mapping[Key, Awaitable[Rehearsal | None]]) -> Rehearsal | None:
+        earlier = {key: (await awaited[key] if key in awaited else None) or planned.last(key) for key in keys}
+        async with slots:
+            try:
+                return await _Rehearser(job, planned, {key: each for key, each in earlier.items() if each}).run()
+            except ChangeFailed as failure:
+                if skip is None:
+                    raise
+                skip(failure)
+                return None
+
+    tasks = []
+    for job in jobs:
+        keys = [job.change.target.key, *_prerequisites(job.change)]
+        tasks.append(asyncio.create_task(one(job, keys, {key: latest[key] for key in keys if key in latest})))
+        latest[keys[0]] = tasks[-1]
+    try:
+        return [rehearsal for task in tasks if (rehearsal := await task)]
+    finally:
+        for task in tasks:
+            if not task.cancel() and not task.cancelled():
+                task.exception()
+
+
+def _prerequisites(change: Change) -> Iterator[Key]:
+    target = change.target
+    yield from holders(target)
+    if operation_of(change).creates and target.resource.group in kinds.BUILT_IN_GROUPS:
+        for resource, name, *_ in uses(change.body, _NEEDED_AT_ADMISSION.get(target.resource.kind, ())):
+            yield target.cluster, *resource.type, target.namespace if resource.namespaced else "", name
+
+
+def _must_run_first(earlier: Rehearsal) -> bool:
+    """Whether what needs this change's object can't be rehearsed until the change has run."""
+    redefines = earlier.target.resource == kinds.CRDS and any(edit.path[0] == "spec" for edit in earlier.effect.edits)
+    return is_new(earlier) or redefines
+
+
+class _Rehearser:
+    def __init__(self, job: Job, planned: Planned, earlier: dict[Key, Rehearsal]) -> None:
+        self._job, self._change, self._access, self._target = job, job.change, job.access, job.change.target
+        self._operation, self._proposing = operation_of(job.change), job.approved is None
+        self._previous = earlier.pop(self._target.key, None)
+        self._planned = self._previous.effect.after if self._previous else None
+        self._holders = [earlier[key] for key in holders(self._target) if key in earlier]
+        self._taken_by = planned.taken.get(self._target.key)
+        self._first = [each for each in earlier.values() if _must_run_first(each)]
+        self._live: Obj | Mark | None = ABSENT
+
+    async def run(self) -> Rehearsal:
+        try:
+            self._check_order()
+            previous = self._previous
+            if not await self._access.writer.can_rehearse(self._target.resource):
+                return await self._as_submitted(never=True)
+            if self._first or (previous and (previous.deferred or is_new(previous) or self._planned is None)):
+                return await self._as_submitted(never=False)
+            return await self._on_the_cluster()
+        except Failure as failure:
+            scrubber = Scrubber(self._change, self._access.masks, self._live, self._planned)
+            masked = await in_thread_if_large((self._change.body, self._planned, self._live), scrubber.masked, failure)
+            raise ChangeFailed(self._job.ref, masked, self._live) from None
+
+    def _check_order(self) -> None:
+        if self._operation.removal:
+            return
+        for delete in filter(None, (*(each for each in self._holders if each.effect.after is None), self._taken_by)):
+            raise invalid(f"{self._target} needs {delete.target}, which step {delete.ref.step_id} deletes.")
+        if self._planned:
+            self._operation.check_follows(self._change, self._planned)
+
+    async def _read(self) -> Obj | None:
+        self._live = live = self._operation.subject(self._change, await self._access.reader.find(self._target))
+        return live
+
+    async def _as_submitted(self, *, never: bool) -> Rehearsal:
+        if self._previous:
+            before = left_by(self._previous)
+        else:
+            before = None if any(map(is_new, self._holders)) else await self._read()
+        await self._require(before)
+        after = self._operation.predict(self._change, before)
+        if after is not None and dig(after, "metadata", "name") != self._target.name:
+            raise Failure(Code.DRY_RUN_FAILED, f"A patch can't change the name of {self._target}, or remove it.")
+        if self._proposing and after is not None and not uid_of(before) and not never:
+            await self._check_fields(after)
+        result = await self._result(Effect(before=before, after=after), (_NEVER_REHEARSED,) * never, rehearsed=False)
+        return result.replace(never_rehearsed=never)
+
+    async def _check_fields(self, new: Obj) -> None:
+        """The API server checks names and types before it looks for what an object needs, so a typo is found now."""
+        if self._change.restores or any(each.target.resource == kinds.CRDS for each in self._first):
+            return
+        probe = applying(self._target, well_typed(new))
+        try:
+            await self._access.writer.rehearse(self._target.resource, operation_of(probe).request(probe, None))
+        except ClusterRefused as refusal:
+            if "failed to create typed patch object" in refusal.detail:
+                raise
+
+    async def _require(self, before: Obj | None) -> None:
+        change, operation = self._change, self._operation
+        if before is None and not (operation.creates or operation.removal):
+            raise Failure(Code.NOT_FOUND, f"{self._target} does not exist, or won't by then. Create it first.")
+        if before is None or operation.removal:
+            return
+        if await in_thread_if_large((before, change.body), refuse_probing, change, before, self._access.masks):
+            self._change = change.replace(sets_masked=True)
+
+    async def _on_the_cluster(self) -> Rehearsal:
+        known, operation = self._job.known, self._operation
+        pinned = operation.creates if known is None else operation.pinned_to_version
+        if not isinstance(known, Mark) and pinned and not self._previous:
+            with suppress(ClusterRefused):
+                self._live = known
+                return await self._attempt(known)
+            self._live = ABSENT
+        for attempt in range(ATTEMPTS):
+            live = await self._read()
+            try:
+                return await self._attempt(live)
+            except ClusterRefused as refusal:
+                # Any refusal may only mean that the object has just changed, or gone.
+                stale = refusal.status == 409 or version_of(await self._read()) != version_of(live)
+                if not stale or attempt == ATTEMPTS - 1:
+                    raise
+        raise AssertionError("the last attempt returns or raises")
+
+    async def _attempt(self, live: Obj | None) -> Rehearsal:
+        earlier, operation = self._previous.effect if self._previous and live else None, self._operation
+        planned = earlier.after if earlier else None
+        await self._require(before := planned or live)
+        if before is None and operation.removal:
+            return await self._result(
+                Effect(before=None, after=None), ["It does not exist, so there is nothing to do."]
+            )
+        request = operation.rehearsal_request(self._change, live, planned)
+        try:
+            reply = await self._access.writer.rehearse(self._target.resource, request)
+        except ClusterRefused as refusal:
+            if operation.understand(self._change, before, refusal) is None:
+                raise
+            return await self._result(Effect(before=before, after=None), ())
+        after = None if operation.removal else reply.json()
+        scrubber = Scrubber(self._change, self._access.masks, live, planned)
+        said = await in_thread_if_large((before, after), scrubber.texts, reply.warnings) if reply.warnings else []
+        placeholders = assigned(self._change, before, after, earlier)
+        return await self._result(Effect(before=before, after=after, assigned=placeholders), said)
+
+    async def _result(self, effect: Effect, warnings: Sequence[str], *, rehearsed: bool = True) -> Rehearsal:
+        change, operation = self._change, self._operation
+
+        def conclude() -> tuple[bool, Warnings]:
+            unchanged = rehearsed and same(*effect.sides) and not (change.sets_masked or effect.unshown)
+            idle = effect.before is None if operation.removal else unchanged
+            if not self._proposing:
+                return idle, Warnings()
+            public, private = operation.warnings(change, effect, self._access.masks, rehearsed=rehearsed)
+            why = operation.why_no_effect(change, effect, self._access.masks) if idle else ()
+            return idle, Warnings((*public, *why), private)
+
+        no_effect, own = await in_thread_if_large((effect.before, effect.after), conclude)
+        return Rehearsal(
+            ref=self._job.ref,
+            change=change,
+            action=operation.removal or (Action.CREATE if effect.before is None else Action.UPDATE),
+            effect=effect,
+            deferred=not rehearsed,
+            needs=tuple(sorted(each.ref for each in (*self._first, self._previous) if each)),
+            warnings=(*change.warnings, *warnings, *own.public),
+            private_warnings=own.private,
+            no_effect=no_effect,
+        )

@@ -1,0 +1,78 @@
+"""What a running plan waits for: an object to go, and a workload to roll out."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+
+from gateway.kube.errors import ClusterRefused, ClusterUnanswered
+from gateway.kube.reader import Reader
+from gateway.model.change import Rehearsal
+from gateway.model.errors import OUTAGES, Code, Failure
+from gateway.model.kubernetes.objects import Obj, uid_of
+from gateway.model.kubernetes.resources import WORKLOADS
+from gateway.model.kubernetes.workloads import rollout
+from gateway.model.target import Target
+
+_AFTER_GRACE_SECONDS = 30
+"""For the kubelet to kill a pod, unmount its volumes, and say so."""
+
+
+class Waits:
+    def __init__(self, interrupt: Callable[[], None]) -> None:
+        """`interrupt` raises if the plan must stop."""
+        self._interrupt = interrupt
+
+    async def pause(self, seconds: float) -> None:
+        """A server may ask for a long one, and a cancel must not wait for that."""
+        while True:
+            await asyncio.sleep(min(seconds, 1))
+            self._interrupt()
+            if (seconds := seconds - 1) <= 0:
+                return
+
+    async def until_gone(self, reader: Reader, removed: Sequence[tuple[Target, Obj | None]], deadline: float) -> None:
+        """A pod gets its whole grace period, even past the deadline. A new object of the name is not waited for."""
+        started = time.monotonic()
+
+        async def pending(target: Target, uid: str | None) -> tuple[str, float]:
+            live = await reader.find(target)
+            if live is None or uid_of(live) != uid:
+                return "", deadline
+            held, grace = live["metadata"].get("finalizers"), live["metadata"].get("deletionGracePeriodSeconds")
+            what = f"{target} is still terminating" + (f", held by the finalizers {', '.join(held)}" if held else "")
+            return what, max(deadline, started + grace + _AFTER_GRACE_SECONDS) if grace else deadline
+
+        for target, obj in removed:
+            await self._until(partial(pending, target, uid_of(obj)), deadline)
+
+    async def until_rolled_out(self, reader: Reader, changes: Sequence[Rehearsal], seconds: int) -> None:
+        deadline = time.monotonic() + seconds
+
+        async def pending(target: Target) -> tuple[str, float]:
+            state = rollout(await reader.get(target))
+            if state.stuck:
+                raise Failure(Code.TIMEOUT, f"{target} will not roll out: {state.message} Try `diagnose_workload`.")
+            what = f"{target} has not rolled out in {seconds} s ({state.message.rstrip('.')})"
+            return "" if state.done else what, deadline
+
+        for each in changes:
+            if each.effect.after and each.target.resource in WORKLOADS.values():
+                await self._until(partial(pending, each.target), deadline)
+
+    async def _until(self, pending: Callable[[], Awaitable[tuple[str, float]]], deadline: float) -> None:
+        """`pending` says what is still awaited, if anything, and until when."""
+        delay = 0.05
+        while True:
+            try:
+                what, deadline = await pending()
+            except (ClusterRefused, ClusterUnanswered) as failure:
+                if failure.code not in OUTAGES:
+                    raise
+                what = failure.message.rstrip(".")
+            if not what:
+                return
+            if time.monotonic() >= deadline:
+                raise Failure(Code.TIMEOUT, f"{what}. The plan stopped here; what it had written stays.")
+            await self.pause(delay)
+            delay = min(delay * 1.5, 1)

@@ -1,0 +1,1 @@
+"""Keeps masked values out of what a write, or its refusal, tells an agent."""

@@ -1,0 +1,81 @@
+"""Keeps a write from becoming a way to read, or to confirm a guess at, a masked value."""
+
+import base64
+import secrets
+from typing import Any
+
+from gateway.model.change import Change
+from gateway.model.edits.diff import COUNTERS, content
+from gateway.model.edits.patches import patched
+from gateway.model.errors import Code, Failure, invalid
+from gateway.model.kubernetes import resources as kinds
+from gateway.model.kubernetes.objects import Obj, canonical, clone, dig, strings
+from gateway.model.masks import MARKERS, REDACTED, Masks
+from gateway.operations import operation_of
+
+# The API server takes a write to these only if their env vars stay the same, which would confirm a guess.
+_FROZEN = frozenset(kind.type for kind in (kinds.PODS, kinds.JOBS, kinds.CONTROLLER_REVISIONS))
+_ENCODED_MARKERS = frozenset(base64.b64encode(marker.encode()).decode() for marker in MARKERS)
+
+
+def _from_agent(change: Change) -> bool:
+    return not (operation_of(change).composed or change.restores)
+
+
+def refuse_markers(change: Change) -> None:
+    for text in strings(change.body) if _from_agent(change) else ():
+        if text in _ENCODED_MARKERS or any(marker in text for marker in MARKERS):
+            raise invalid(
+                f"The change to {change.target} holds {REDACTED}, which would overwrite the real value. "
+                "Leave masked values out: patch only what should change, with `patch_k8s`."
+            )
+
+
+def refuse_probing(change: Change, before: Obj, masks: Masks) -> bool:
+    """Try an update on a copy whose masked values are tracers, so that the verdict can't depend on the real ones.
+
+    Returns whether it sets a masked value.
+    """
+    if not _from_agent(change):
+        return False
+    of, tracer, traced = change.target.resource.type, secrets.token_hex(16), clone(before)
+    if not (spots := masks.spots(traced, of)):
+        return False
+    for spot in spots:
+        spot.cover(tracer)
+
+    def read(operation: Obj, value: Any) -> None:
+        if tracer.encode() in canonical(value):
+            raise _denied(
+                change,
+                f"has a `{operation['op']}` that reads a masked value, or a field that shows whether one has changed. "
+                "Name a path that holds neither",
+            )
+
+    if isinstance(change.body, list):
+        _trace_telltales(traced["metadata"], tracer)
+        after = patched(traced, change.body, read)
+    else:
+        after = clone(operation_of(change).predict(change, traced) or {})
+    frozen, spots = before.get("immutable") is True or of in _FROZEN, masks.spots(after, of)
+    sets_masked = any(secret != tracer for spot in spots for secret in spot.secrets)
+    if frozen and sets_masked:
+        raise _denied(change, "sets a masked value that can't be changed. To replace it, delete the object first")
+    for spot in spots:
+        spot.cover(REDACTED)
+    shown = content(after) if isinstance(after.get("metadata"), dict) else after
+    if tracer.encode() in canonical(shown):
+        raise _denied(change, "would leave a masked value where it is no longer masked. Set a new value there too")
+    return sets_masked
+
+
+def _trace_telltales(metadata: Obj, tracer: str) -> None:
+    """On top of an earlier step, these show whether that step changed a value."""
+    metadata |= {"generation": tracer, "managedFields": tracer}
+    for name in COUNTERS:
+        if dig(metadata, "annotations", name):
+            metadata["annotations"][name] = tracer
+
+
+def _denied(change: Change, what: str) -> Failure:
+    return Failure(Code.POLICY_DENIED, f"The change to {change.target} {what}.")

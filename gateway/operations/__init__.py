@@ -1,0 +1,20 @@
+"""One module for each way of changing something. An operation builds requests, and sends none."""
+
+from gateway.model.change import Change, Method
+from gateway.operations import apply, create, delete, evict, patch
+from gateway.operations.base import Operation
+
+_OPERATIONS: dict[Method, Operation] = {
+    Method.APPLY: apply.Apply(),
+    Method.CREATE: create.Create(),
+    Method.JSON_PATCH: patch.JsonPatch(),
+    Method.MERGE_PATCH: patch.MergePatch(),
+    Method.SET_FIELDS: patch.SetFields(),
+    Method.DELETE: delete.Delete(),
+    Method.EVICT: evict.Evict(),
+    Method.FORCE_EVICT: evict.ForceEvict(),
+}
+
+
+def operation_of(change: Change) -> Operation:
+    return _OPERATIONS[change.method]

@@ -1,0 +1,100 @@
+"""What the write path asks of an operation."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from enum import Enum
+from typing import ClassVar, NamedTuple
+
+from gateway.graph.view import Graph
+from gateway.kube.errors import ClusterRefused
+from gateway.model.change import Action, Change, Effect, Facts, Rehearsal, WriteRequest
+from gateway.model.edits.diff import Path
+from gateway.model.kubernetes.managers import FIELD_MANAGER
+from gateway.model.kubernetes.objects import Obj
+from gateway.model.masks import Masks
+
+STRICT = {"fieldManager": FIELD_MANAGER, "fieldValidation": "Strict"}
+
+TryOut = Callable[[Change], Awaitable[str]]
+"""Rehearses a change, and says why the cluster would refuse it, or ""."""
+
+
+class Hold(Enum):
+    """A refusal that is no failure."""
+
+    BLOCKED = "send it again later"
+    LEAVING = "the object is going by itself"
+
+
+class Warnings(NamedTuple):
+    public: tuple[str, ...] = ()
+    private: tuple[str, ...] = ()
+    """For the approver alone."""
+
+
+class Operation(ABC):
+    name: ClassVar[str]
+    removal: ClassVar[Action | None] = None
+    """What it is called, if it takes its object away."""
+    creates: ClassVar[bool] = False
+    """It takes an object that is absent."""
+    composed: ClassVar[bool] = False
+    """The gateway wrote its body, so that is no agent's way to probe a masked value."""
+    pinned_to_version: ClassVar[bool] = True
+    """The server refuses its request if the object has changed at all since it was read."""
+
+    @abstractmethod
+    def request(self, change: Change, live: Obj | None) -> WriteRequest:
+        """The write, pinned to `live`, the object as it was last read."""
+
+    def rehearsal_request(self, change: Change, live: Obj | None, planned: Obj | None) -> WriteRequest:
+        """The request for a dry-run. `planned` is the state that an earlier change will leave, if there is one."""
+        return self.request(change, live)
+
+    def predict(self, change: Change, before: Obj | None) -> Obj | None:
+        """The result as submitted, without the server's defaults."""
+        return None
+
+    def how(self, change: Change) -> Obj:
+        """What Rego and the approver are told of it, since no diff shows this."""
+        return {"operation": self.name, "force": False, "propagation": "", "grace_period_seconds": None}
+
+    def subject(self, change: Change, found: Obj | None) -> Obj | None:
+        """The object that the change is about, given the one that has its name."""
+        return found
+
+    def check_follows(self, change: Change, planned: Obj) -> None:
+        """Raise if it can't be rehearsed on top of the state that an earlier change will leave."""
+        return
+
+    def understand(self, change: Change, before: Obj | None, refusal: ClusterRefused) -> Hold | None:
+        """What a refusal means, if not a failure. It may raise a failure that says more than the server did."""
+        return None
+
+    def warnings(self, change: Change, effect: Effect, masks: Masks, *, rehearsed: bool) -> Warnings:
+        return Warnings()
+
+    def why_no_effect(self, change: Change, effect: Effect, masks: Masks) -> tuple[str, ...]:
+        """Warnings for a change that asks for something and gets nothing."""
+        return ()
+
+    @abstractmethod
+    async def facts(self, graph: Graph) -> Facts:
+        """The blast radius of `graph.change`."""
+
+    async def obstacles_to_undo(self, graph: Graph, facts: Facts, try_out: TryOut) -> Facts:
+        """The facts, with what the cluster's own rules would hold against the reverse. Only a proposal asks."""
+        return facts
+
+    def differences(self, approved: Rehearsal, now: Effect) -> set[Path]:
+        """Where the change would no longer do what was approved."""
+        return set()
+
+
+def pins(live: Obj | None) -> Obj:
+    """An aggregated API may keep neither."""
+    return {key: value for key, value in (live or {}).get("metadata", {}).items() if key in ("uid", "resourceVersion")}
+
+
+def with_metadata(body: Obj, metadata: Obj) -> Obj:
+    return body | {"metadata": body.get("metadata", {}) | metadata}

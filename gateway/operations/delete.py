@@ -1,0 +1,120 @@
+"""A delete. The body is DeleteOptions."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+import orjson
+
+from gateway.graph import facts as blast
+from gateway.graph.loader import Node
+from gateway.graph.view import Cascade, Graph, comes_and_goes
+from gateway.model.change import Action, Change, Effect, Facts, Method, Rehearsal, WriteRequest
+from gateway.model.edits.diff import Path
+from gateway.model.kubernetes import resources as kinds
+from gateway.model.kubernetes.objects import Obj, controller_of, dig, uid_of
+from gateway.model.target import Target
+from gateway.model.text import some
+from gateway.operations import create
+from gateway.operations.base import Operation, TryOut, pins
+
+_LOST_FOR_GOOD = {
+    kinds.NAMESPACES.type: "The Namespace would come back empty.",
+    kinds.CLAIMS.type: "The claim would not get its volume back.",
+    kinds.VOLUMES.type: "The volume's data may be gone.",
+    kinds.JOBS.type: "The Job would run again.",
+    kinds.NODES.type: "A node has to register itself.",
+    kinds.PODS.type: "A pod that has stopped can't be brought back.",
+    ("certificates.k8s.io", "CertificateSigningRequest"): "Its approval and its certificate would not come back.",
+}
+# These hold an object until what depends on it has gone, and clean up nothing else.
+_PLAIN_FINALIZERS = frozenset({"foregroundDeletion", "orphan", "service.kubernetes.io/load-balancer-cleanup"})
+
+
+def deleting(target: Target, propagation: str = "Background", *, warnings: Iterable[str] = ()) -> Change:
+    """The server's own default would orphan a Job's pods."""
+    body = {"propagationPolicy": propagation}
+    return Change(target=target, method=Method.DELETE, body=body, warnings=tuple(warnings))
+
+
+def lost_for_good(target: Target, deleted: Obj) -> str:
+    """Why an undo doesn't create this object again, or "" if it does."""
+    owner = controller_of(deleted)
+    controlled = f"It belongs to {owner['kind']} {owner['name']}, which decides whether it comes back." if owner else ""
+    return _LOST_FOR_GOOD.get(target.resource.type, controlled)
+
+
+class Delete(Operation):
+    name = "delete"
+    removal = Action.DELETE
+
+    def request(self, change: Change, live: Obj | None) -> WriteRequest:
+        return self._request(change.target, change.body | {"preconditions": self._preconditions(live)})
+
+    def rehearsal_request(self, change: Change, live: Obj | None, planned: Obj | None) -> WriteRequest:
+        """A DELETE that has a body ignores the query's dryRun, and really deletes."""
+        return self.request(change.replace(body=change.body | {"dryRun": ["All"]}), live)
+
+    def how(self, change: Change) -> Obj:
+        propagation, grace = change.body.get("propagationPolicy", ""), change.body.get("gracePeriodSeconds")
+        return super().how(change) | {"propagation": propagation, "grace_period_seconds": grace}
+
+    def subject(self, change: Change, found: Obj | None) -> Obj | None:
+        """A change that names a UID is not about a new object of that name."""
+        return found if dig(change.body, "preconditions", "uid") in (None, uid_of(found)) else None
+
+    async def facts(self, graph: Graph) -> Facts:
+        target, before = graph.change.target, graph.change.effect.before or {}
+        orphan = graph.change.change.body.get("propagationPolicy") == "Orphan"
+        cascade = await graph.cascade(orphan=orphan)
+        if orphan and target.resource not in (kinds.NAMESPACES, kinds.CRDS):
+            cascade = cascade._replace(in_doubt=frozenset())
+        facts = await blast.of_delete(graph, cascade)
+        if reason := lost_for_good(target, before):
+            return facts.losing(reason, partly=False)
+        return facts.losing(*_left_behind(target, before, cascade), partly=True)
+
+    async def obstacles_to_undo(self, graph: Graph, facts: Facts, try_out: TryOut) -> Facts:
+        target, before = graph.change.target, graph.change.effect.before or {}
+        if graph.change.deferred or lost_for_good(target, before):
+            return facts
+        own = create.addresses(before) if target.resource == kinds.SERVICES else set()
+        refusal = await try_out(create.without(create.recreating(target, before), own))
+        return facts.losing(refusal and f"It could not be created again. {refusal}", partly=False)
+
+    def differences(self, approved: Rehearsal, now: Effect) -> set[Path]:
+        """The content must be what the approver saw."""
+        return now.changed_since(approved.effect) if uid_of(approved.effect.before) else set()
+
+    def _preconditions(self, live: Obj | None) -> Obj:
+        return pins(live)
+
+    def _request(self, target: Target, options: Obj) -> WriteRequest:
+        body = orjson.dumps({"apiVersion": "v1", "kind": "DeleteOptions", **options})
+        return WriteRequest("DELETE", target.path, "application/json", body, {})
+
+
+def _left_behind(target: Target, before: Obj, cascade: Cascade) -> Iterator[str]:
+    """What would not come back with the object."""
+    taken, released = ([node for node in nodes if not comes_and_goes(node)] for nodes in cascade[:2])
+    if taken and target.resource == kinds.CRDS:
+        yield f"The definition would come back without its objects: {_named(taken)}."
+    elif taken:
+        yield f"What goes with it would not come back: {_named(taken)}."
+    if any(node.target.resource == kinds.CLAIMS for node in taken):
+        yield "The claims that go with it would not get their volumes back."
+    if released:
+        yield f"It would no longer own {_named(released)}."
+    if cascade.unknown:
+        yield f"Whatever it owns among {some(cascade.unknown)} could not be looked up, and would not come back."
+    if finalizers := [each for each in dig(before, "metadata", "finalizers") or () if each not in _PLAIN_FINALIZERS]:
+        yield f"What its finalizer {some(finalizers)} cleans up would not come back."
+    if target.resource == kinds.SERVICES and dig(before, "spec", "type") == "LoadBalancer":
+        yield "Its load balancer is given up, and a new one may get another address."
+    if target.resource == kinds.SERVICE_ACCOUNTS:
+        yield "The tokens that were issued for it would not work again."
+
+
+def _named(nodes: list[Node]) -> str:
+    counts = Counter(node.target.resource.kind for node in nodes)
+    rarest = sorted((node.target for node in nodes), key=lambda each: counts[each.resource.kind])
+    return some(f"{each.resource.kind} {each.name}" for each in rarest)
