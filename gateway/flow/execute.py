@@ -142,9 +142,16 @@ class Run:
         return blocked
 
     async def _assessed_when_ready(self, batch: list[Rehearsal]) -> list[Rehearsal]:
-        await self._journal.flush()
+        """The last batch's answers are recorded meanwhile."""
         timeout = max(each.change.timeout_seconds for each in batch)
         await self._until_gone([each for each in batch if each.effect.before is None], time.monotonic() + timeout)
+        recording = asyncio.create_task(self._journal.flush())
+        try:
+            return await self._assessed_once_settled(batch)
+        finally:
+            await recording
+
+    async def _assessed_once_settled(self, batch: list[Rehearsal]) -> list[Rehearsal]:
         dependent = {each.ref for each in batch if each.deferred}
         deadline = time.monotonic() + _SETTLE_SECONDS
         while True:
