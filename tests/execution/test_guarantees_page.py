@@ -7,7 +7,7 @@ TESTS = Path(__file__).parents[1]
 def test_each_guarantee_names_tests_that_exist():
     _, *guarantees = (TESTS.parent / "docs/guarantees.md").read_text().split("\n## ")
 
-    assert len(guarantees) == 6
+    assert len(guarantees) == 7
     for guarantee in guarantees:
         named = re.findall(r"`(\S+\.py)::(\w+)`", guarantee)
         assert named, guarantee.partition("\n")[0]

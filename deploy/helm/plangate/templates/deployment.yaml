@@ -21,7 +21,7 @@ spec:
       automountServiceAccountToken: false
       # A Service named plangate would otherwise set PLANGATE_PORT.
       enableServiceLinks: false
-      # Calls under way get 40 s, and a running plan then ends its current change.
+      # Calls under way get 40 s, and a running plan then ends its current batch.
       terminationGracePeriodSeconds: 120
       securityContext:
         runAsNonRoot: true
