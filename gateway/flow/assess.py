@@ -3,6 +3,7 @@
 A proposal, an undo, a plan's page, its approval, each batch of its run and a pod that comes late all ask here.
 """
 
+import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -14,20 +15,18 @@ from gateway.flow.access import ClusterAccess
 from gateway.flow.call import Call
 from gateway.flow.rehearse import Job, Skip, rehearse
 from gateway.flow.services import Services
+from gateway.flow.undo_probes import UndoProbes
 from gateway.graph.loader import Loader
 from gateway.graph.planned import Planned
 from gateway.graph.view import Graph
-from gateway.kube.errors import ClusterRefused
 from gateway.kube.together import together
-from gateway.masking.scrubbing import Scrubber
-from gateway.model.change import Action, Change, ChangeFailed, Rehearsal
+from gateway.model.change import Action, ChangeFailed, Rehearsal
 from gateway.model.edits.diff import ABSENT
-from gateway.model.errors import OUTAGES, Failure
+from gateway.model.errors import Failure
 from gateway.model.plan import Plan
 from gateway.model.principal import Principal
 from gateway.operations import operation_of
 from gateway.operations.evict import with_budgets_counted
-from gateway.worker import in_thread_if_large
 
 
 class StepJobs(NamedTuple):
@@ -64,8 +63,12 @@ async def assess(
     planned = Planned([*earlier.changes, *rehearsals])
     for step in steps:
         loaders.setdefault(step.access.cluster.id, step.access.loader())
-    graphs = [Graph(loaders[each.target.cluster], planned, each) for each in rehearsals]
-    fresh = {each.ref: each for each in await together(partial(_with_facts, jobs[g.change.ref], g) for g in graphs)}
+    probes = UndoProbes()
+    with_facts = await together(
+        partial(_with_facts, jobs[each.ref], Graph(loaders[each.target.cluster], planned, each), probes)
+        for each in rehearsals
+    )
+    fresh = {each.ref: each for each in with_facts}
 
     for ref, each in fresh.items():
         if approved := jobs[ref].approved:
@@ -80,30 +83,17 @@ async def assess(
     return judged
 
 
-async def _with_facts(job: Job, graph: Graph) -> Rehearsal:
+async def _with_facts(job: Job, graph: Graph, probes: UndoProbes) -> Rehearsal:
     change, operation = graph.change, operation_of(job.change)
     if change.no_effect:
         return change
     try:
-        facts = await operation.facts(graph)
-        if job.approved is None:
-            facts = await operation.obstacles_to_undo(graph, facts, partial(_try_out, job.access))
+        if job.approved:
+            return change.replace(facts=await operation.facts(graph))
+        facts, refusal = await asyncio.gather(operation.facts(graph), probes.refusal(job.access, change))
+        return change.replace(facts=(await operation.obstacles_to_undo(graph, facts)).losing(refusal, partly=False))
     except Failure as failure:
         raise ChangeFailed(job.ref, failure) from None
-    return change.replace(facts=facts)
-
-
-async def _try_out(access: ClusterAccess, create: Change) -> str:
-    """Why the cluster would refuse to create an object that still exists. It looks at the name last of all."""
-    try:
-        await access.writer.rehearse(create.target.resource, operation_of(create).request(create, None))
-    except ClusterRefused as refusal:
-        if refusal.status != 409 and "exceeded quota" not in refusal.detail:
-            masked = await in_thread_if_large(create.body, Scrubber(create, access.masks).masked, refusal)
-            if masked.code in OUTAGES:
-                raise masked from None
-            return masked.message
-    return ""
 
 
 async def _judged(services: Services, step: StepJobs, changes: list[Rehearsal]) -> list[Rehearsal]:

@@ -1,7 +1,6 @@
 """What the write path asks of an operation."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
 from enum import Enum
 from typing import ClassVar, NamedTuple
 
@@ -14,9 +13,6 @@ from gateway.model.kubernetes.objects import Obj
 from gateway.model.masks import Masks
 
 STRICT = {"fieldManager": FIELD_MANAGER, "fieldValidation": "Strict"}
-
-TryOut = Callable[[Change], Awaitable[str]]
-"""Rehearses a change, and says why the cluster would refuse it, or ""."""
 
 
 class Hold(Enum):
@@ -82,9 +78,13 @@ class Operation(ABC):
     async def facts(self, graph: Graph) -> Facts:
         """The blast radius of `graph.change`."""
 
-    async def obstacles_to_undo(self, graph: Graph, facts: Facts, try_out: TryOut) -> Facts:
-        """The facts, with what the cluster's own rules would hold against the reverse. Only a proposal asks."""
+    async def obstacles_to_undo(self, graph: Graph, facts: Facts) -> Facts:
+        """The facts, with what other objects hold against the reverse. Only a proposal asks."""
         return facts
+
+    def undo_probe(self, change: Rehearsal) -> Change | None:
+        """A change whose dry-run, now, meets the RBAC and admission that the reverse will meet."""
+        return None
 
     def differences(self, approved: Rehearsal, now: Effect) -> set[Path]:
         """Where the change would no longer do what was approved."""

@@ -15,7 +15,7 @@ from gateway.model.kubernetes.objects import Obj, controller_of, dig, uid_of
 from gateway.model.target import Target
 from gateway.model.text import some
 from gateway.operations import create
-from gateway.operations.base import Operation, TryOut, pins
+from gateway.operations.base import Operation, pins
 
 _LOST_FOR_GOOD = {
     kinds.NAMESPACES.type: "The Namespace would come back empty.",
@@ -73,13 +73,13 @@ class Delete(Operation):
             return facts.losing(reason, partly=False)
         return facts.losing(*_left_behind(target, before, cascade), partly=True)
 
-    async def obstacles_to_undo(self, graph: Graph, facts: Facts, try_out: TryOut) -> Facts:
-        target, before = graph.change.target, graph.change.effect.before or {}
-        if graph.change.deferred or lost_for_good(target, before):
-            return facts
+    def undo_probe(self, change: Rehearsal) -> Change | None:
+        """The API server looks at the name last of all, so a create can be tried while the object exists."""
+        target, before = change.target, change.effect.before or {}
+        if change.deferred or lost_for_good(target, before):
+            return None
         own = create.addresses(before) if target.resource == kinds.SERVICES else set()
-        refusal = await try_out(create.without(create.recreating(target, before), own))
-        return facts.losing(refusal and f"It could not be created again. {refusal}", partly=False)
+        return create.without(create.recreating(target, before), own)
 
     def differences(self, approved: Rehearsal, now: Effect) -> set[Path]:
         """The content must be what the approver saw."""

@@ -1,17 +1,20 @@
 """What applies and patches have in common: their blast radius, and what counts as drift."""
 
+from dataclasses import replace
 from typing import Any
 
 from gateway.graph import facts as blast
 from gateway.graph.view import Graph
-from gateway.model.change import Change, Effect, Facts, Rehearsal
+from gateway.model.change import Change, Effect, Facts, Method, Rehearsal
 from gateway.model.edits.diff import Path, diff, path_text, same
 from gateway.model.kubernetes.objects import CHANGE_CAUSE, uid_of
 from gateway.model.masks import Masks
 from gateway.model.text import some
 from gateway.operations import one_way
-from gateway.operations.base import Operation, TryOut
+from gateway.operations.base import Operation
+from gateway.operations.delete import deleting
 
+_NOBODY = "plangate-rehearsal"
 _CAUSE = ("metadata", "annotations", CHANGE_CAUSE)
 
 
@@ -21,9 +24,15 @@ class Update(Operation):
             return one_way.of_create(graph.change.target)
         return one_way.of_update(graph.change, await blast.of_update(graph))
 
-    async def obstacles_to_undo(self, graph: Graph, facts: Facts, try_out: TryOut) -> Facts:
+    async def obstacles_to_undo(self, graph: Graph, facts: Facts) -> Facts:
         facts = facts.losing(await one_way.lacks_an_owner(graph), partly=False)
         return facts.losing(await one_way.has_transition_rule(graph), partly=True)
+
+    def undo_probe(self, change: Rehearsal) -> Change | None:
+        """An empty patch shows admission the object as it is. Of a create, RBAC is asked once for its whole kind."""
+        if change.effect.before is None:
+            return deleting(replace(change.target, name=_NOBODY))
+        return None if change.needs else Change(target=change.target, method=Method.JSON_PATCH, body=[])
 
     def why_no_effect(self, change: Change, effect: Effect, masks: Masks) -> tuple[str, ...]:
         asked = Effect(before=effect.before, after=self.predict(change, effect.before))
