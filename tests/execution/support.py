@@ -14,6 +14,7 @@ from tests.harness.servers import http_server, server_tls
 from tests.harness.steps import patch
 
 CONTAINERS = "/spec/template/spec/containers"
+BATCH = 16
 
 
 @dataclass
@@ -37,6 +38,12 @@ class Rig:
         """The task that waits for the plan's end."""
         return asyncio.create_task(self.agent.apply(plan))
 
+    async def canceling(self, plan):
+        """The call answers once the plan has stopped, so this returns its task as soon as the request is stored."""
+        task = asyncio.create_task(self.agent.call("cancel_plan", planId=plan["planId"]))
+        await eventually(lambda: self.gateway.audit(plan_id=plan["planId"], event="stop_requested"))
+        return task
+
     async def undo(self, plan):
         undo = await self.agent.call("undo_plan", planId=plan["planId"])
         assert undo["status"] == "PENDING"
@@ -55,10 +62,23 @@ class Rig:
 
         return getattr(self.proxy, effect)(None, f"/namespaces/{self.namespace}/", when=meant, **conditions)
 
+    def at_writes(self, effect, names=None, *, dry_run=False, **conditions):
+        """A fault on every write in the namespace, or on those to the objects of these names."""
+
+        def meant(seen):
+            return seen.method != "GET" and (names is None or name_in(seen) in names)
+
+        conditions = {"dry_run": dry_run, "when": meant, "times": None} | conditions
+        return getattr(self.proxy, effect)(None, f"/namespaces/{self.namespace}/", **conditions)
+
     def written(self):
         """The name in each write that the gateway has sent to the namespace."""
-        sent = (seen.path for seen in self.proxy.writes if f"/namespaces/{self.namespace}/" in seen.path)
-        return [path.removesuffix("/eviction").rpartition("/")[2] for path in sent]
+        return [name_in(seen) for seen in self.proxy.writes if f"/namespaces/{self.namespace}/" in seen.path]
+
+    async def stays(self, obj):
+        """Whether it is there, and not on its way out."""
+        live = await self.get(obj)
+        return live is not None and "deletionTimestamp" not in live["metadata"]
 
     async def get(self, obj):
         return await self.cluster.get(obj["kind"], obj["metadata"]["name"], obj["metadata"].get("namespace"))
@@ -76,6 +96,28 @@ class Rig:
 
     async def outcomes(self, plan):
         return [each.status for _, each in sorted((await self.gateway.store.plans.outcomes(plan["planId"])).items())]
+
+    async def record(self, plan):
+        """Each change's status by its object's name. One that has no outcome was never sent, and reads SKIPPED."""
+        plans = self.gateway.store.plans
+        statuses = {ref: each.status for ref, each in (await plans.outcomes(plan["planId"])).items()}
+        return {each.target.name: statuses.get(each.ref, "SKIPPED") for each in await plans.rehearsals(plan["planId"])}
+
+
+def name_in(seen):
+    """The name of the object that a write is for."""
+    if seen.method == "POST" and not seen.path.endswith("/eviction"):
+        return json.loads(seen.body).get("metadata", {}).get("name")
+    return seen.path.removesuffix("/eviction").rpartition("/")[2]
+
+
+def numbered(namespace, count, value, prefix="m"):
+    """ConfigMaps with the label `set: prefix`, whose names sort in their order."""
+    return [configmap(f"{prefix}{n:02}", namespace, labels={"set": prefix}, value=value) for n in range(count)]
+
+
+def name_of(obj):
+    return obj["metadata"]["name"]
 
 
 def set_value(obj, value="new", **more):

@@ -30,6 +30,15 @@ async def eventually(check, timeout=60):
         pause = min(pause * 1.5, 0.25)
 
 
+def merged(obj, patch):
+    """The object after a merge patch."""
+    if not isinstance(patch, dict):
+        return patch
+    obj = obj if isinstance(obj, dict) else {}
+    result = obj | {key: merged(obj.get(key), value) for key, value in patch.items()}
+    return {key: value for key, value in result.items() if value is not None}
+
+
 class ClusterError(AssertionError):
     def __init__(self, status, body):
         super().__init__(f"{status}: {body}")

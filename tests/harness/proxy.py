@@ -26,7 +26,10 @@ _HOP_BY_HOP = {"host", "connection", "content-length", "transfer-encoding", "kee
 
 @dataclass
 class Seen:
-    """One request. `status` is the API server's, once it has answered."""
+    """One request. `status` is the API server's, once it has answered.
+
+    `in_flight` counts the writes and dry-runs that the proxy had not answered when this one came, itself included.
+    """
 
     method: str
     path: str
@@ -36,6 +39,7 @@ class Seen:
     body: bytes
     port: int
     status: int | None = None
+    in_flight: int = 0
 
     @property
     def dry_run(self):
@@ -100,6 +104,7 @@ class FaultProxy:
         self.requests = []
         self._sandbox, self._session, self._prefix = sandbox, session, prefix
         self._faults = []
+        self._in_flight = 0
 
     @classmethod
     @asynccontextmanager
@@ -158,6 +163,14 @@ class FaultProxy:
         raw_path, body = request.raw_path.removeprefix(self._prefix), await request.content.read()
         seen = Seen(request.method, path, raw_path, dict(request.query), headers, body, port)
         self.requests.append(seen)
+        self._in_flight += seen.method != "GET"
+        seen.in_flight = self._in_flight
+        try:
+            return await self._respond(seen, transport)
+        finally:
+            self._in_flight -= seen.method != "GET"
+
+    async def _respond(self, seen, transport):
         fault = next((fault for fault in self._faults if fault._takes(seen)), None)
         if fault and fault.effect.endswith("before") and await fault._strike(seen):
             return _cut(transport)

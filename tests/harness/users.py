@@ -121,6 +121,10 @@ class Person:
     async def page(self, plan):
         return (await self.http.get(f"/plans/{plan['planId']}")).text
 
+    async def check(self, plan):
+        """What the page says once it has checked whether the plan still fits."""
+        return (await self.http.get(f"/plans/{plan['planId']}/drift")).text
+
     async def post(self, plan, action, **fields):
         """The response to one of a plan's forms, with the hidden fields of its page unless they are given."""
         page = await self.page(plan)
