@@ -64,7 +64,8 @@ async def test_the_real_diff_is_the_approved_diff_and_undo_restores_the_objects(
 
         approved, outcomes = await plans.rehearsals(plan["planId"]), await plans.outcomes(plan["planId"])
         for each in approved:
-            assert set(map(repr, outcomes[each.ref].effect.edits)) == set(map(repr, each.effect.edits))
+            written = outcomes[each.ref].effect  # None for a change without effect, which is not sent.
+            assert set(map(repr, written.edits if written else ())) == set(map(repr, each.effect.edits))
         promised = original | {each.target.name: substance(each.effect.after) for each in approved}
         assert await state() == {name: without_empty_data(obj) for name, obj in promised.items()}
         if await state() != original:
