@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 
 from gateway.flow.access import ClusterAccess
 from gateway.flow.rehearse import Job, rehearse
-from gateway.graph.edges import holders, owners
+from gateway.graph.edges import owners
 from gateway.graph.planned import Planned
 from gateway.model.change import Action, ChangeFailed, Effect, Facts, Ref, Rehearsal
 from gateway.model.edits.diff import Mark, Path, path_text
 from gateway.model.errors import OUTAGES, Code, Failure
-from gateway.model.kubernetes.managers import CONTROL_PLANE, managers_of, set_by_kubernetes
+from gateway.model.kubernetes.managers import IN_EVERY_NAMESPACE, made_by_kubernetes, managers_of, set_by_kubernetes
 from gateway.model.kubernetes.objects import Obj, uid_of
 from gateway.model.target import Key, Target
 from gateway.model.text import some
@@ -20,7 +20,6 @@ from gateway.operations import operation_of
 from gateway.operations.patch import patching
 
 _OWNERS = ("metadata", "ownerReferences")
-_IN_EVERY_NAMESPACE = frozenset({("ConfigMap", "kube-root-ca.crt"), ("ServiceAccount", "default")})
 
 
 @dataclass
@@ -36,12 +35,6 @@ class Written:
         self.effects[target.key] = effect
         if effect.after is None:
             self.removed.add(uid_of(effect.before))
-
-    def led_to(self, target: Target, live: Obj) -> bool:
-        """Whether Kubernetes made this object because of the run, as it makes a new Namespace's ServiceAccount."""
-        managers = set(managers_of(live, ()))
-        in_its_wake = any(key in self.effects for key in (target.key, *holders(target)))
-        return managers <= CONTROL_PLANE and (in_its_wake or bool(managers and self.effects))
 
     def explains(self, approved: Rehearsal, live: Obj, path: Path) -> bool:
         """Whether Kubernetes changed this field because of the run, as it taints a node that was cordoned."""
@@ -119,7 +112,7 @@ def _check_identity(approved: Rehearsal, live: Obj | None, written: Written) -> 
         if approved.action is Action.UPDATE:
             raise _drifted(approved, "has been deleted since the review")
     elif approved.effect.before is None:
-        if approved.action is not Action.CREATE or not written.led_to(approved.target, live):
+        if not (approved.action is Action.CREATE and written.effects and made_by_kubernetes(live)):
             raise _drifted(approved, f"has been created since the review{_by(live, ())}")
     elif uid and uid != uid_of(live):
         raise _drifted(approved, f"has been deleted and created again since the review{_by(live, ())}")
@@ -127,8 +120,9 @@ def _check_identity(approved: Rehearsal, live: Obj | None, written: Written) -> 
 
 def _gained(shown: Facts, now: Facts, written: Written) -> str:
     """The dependents that nobody has seen, by kind. What the run itself has written was shown as a change."""
-    seen = {*(shown.taken or ()), *written.effects}
-    new = [key for key in now.taken or () if key not in seen and (key[2], key[4]) not in _IN_EVERY_NAMESPACE]
+    seen = set(shown.taken or ())
+    unseen = (key for key, uid in now.taken or () if (key, uid) not in seen and key not in written.effects)
+    new = [key for key in unseen if (key[2], key[4]) not in IN_EVERY_NAMESPACE]
     counts = Counter(kind for _, _, kind, _, _ in new)
     if shown.taken is None:
         counts = Counter({kind: now.dependents[kind] for kind in counts}) - Counter(shown.dependents) & counts

@@ -40,6 +40,7 @@ _SMALL_PLAN = 100
 """Up to this many changes, the assessment of the whole plan is as fresh as one of its first batch would be."""
 # A proxy that has given up on the API server answers so, whatever the server did.
 _GAVE_UP = (408, 499)
+_TRY_AGAIN = (409, 429)
 
 
 class Run:
@@ -123,7 +124,7 @@ class Run:
         for attempt in range(1, ATTEMPTS + 1):
             refused = []
             for tried, refusal in await self._send(fresh):
-                if operation_of(tried.change).understand(tried.change, None, refusal) is Hold.BLOCKED:
+                if operation_of(tried.change).hold(refusal) is Hold.BLOCKED:
                     blocked.append(approved[tried.ref])
                 else:
                     refused.append((tried, refusal))
@@ -135,7 +136,7 @@ class Run:
             failures = [
                 self._fail(tried, Status.FAILED, refusal)
                 for (tried, refusal), now in zip(refused, fresh, strict=True)
-                if attempt == ATTEMPTS or not (refusal.status in (409, 429) or _overtaken(tried, now))
+                if attempt == ATTEMPTS or not (refusal.status in _TRY_AGAIN or _overtaken(tried, now))
             ]
             if failures:
                 raise failures[0]
@@ -194,12 +195,15 @@ class Run:
         except ClusterRefused as refusal:
             if refusal.status >= 500 or refusal.status in _GAVE_UP:
                 return self._fail(change, Status.UNKNOWN, refusal)
-            if not (operation.removal and operation.understand(change.change, before, refusal) is Hold.LEAVING):
+            if operation.hold(refusal) is Hold.LEAVING:
+                self._journal.note(change.ref, Status.APPLIED)
+                self._assessment.written.add(change.target, change.effect)
+                return None
+            if refusal.status in _TRY_AGAIN:
                 self._journal.note(change.ref, Status.APPROVED)
-                return refusal
-            self._journal.note(change.ref, Status.APPLIED)
-            self._assessment.written.add(change.target, change.effect)
-            return None
+            else:
+                self._fail(change, Status.FAILED, refusal)
+            return refusal
         except Exception as error:
             unsent = isinstance(error, ClusterUnanswered) and not error.maybe_sent
             cause = error if isinstance(error, Failure) else Failure(Code.INTERNAL, "No usable answer.")

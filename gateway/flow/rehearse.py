@@ -198,7 +198,9 @@ class _Rehearser:
         try:
             reply = await self._access.writer.rehearse(self._target.resource, request)
         except ClusterRefused as refusal:
-            if operation.understand(self._change, before, refusal) is None:
+            if refusal.status == 422:
+                operation.predict(self._change, before)  # The server doesn't say which operation of a patch failed.
+            if operation.hold(refusal) is None:
                 raise
             return await self._result(Effect(before=before, after=None), ())
         after = None if operation.removal else reply.json()

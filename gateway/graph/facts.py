@@ -49,7 +49,7 @@ async def of_delete(graph: Graph, cascade: Cascade) -> Facts:
         reclaim_policy=dig(volumes, 0, "spec", "persistentVolumeReclaimPolicy") or "",
         unknown=unknown,
         may_take=tuple(sorted(cascade.in_doubt)),
-        taken=tuple(node.target.key for node in cascade.taken if not comes_and_goes(node)),
+        taken=tuple((node.target.key, graph.identity(node)) for node in cascade.taken if not comes_and_goes(node)),
     )
     return await with_budgets(graph, facts)
 

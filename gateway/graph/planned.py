@@ -53,7 +53,7 @@ class Planned:
     @cached_property
     def taken(self) -> dict[Key, Rehearsal]:
         """The dependents that go, each with the delete that takes it."""
-        return {key: each for each in self.changes for key in each.facts.taken or ()}
+        return {key: each for each in self.changes for key, _ in each.facts.taken or ()}
 
 
 def is_new(change: Rehearsal) -> bool:

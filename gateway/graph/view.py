@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gateway.graph.edges import holders, owners
 from gateway.graph.loader import Children, Found, Loader, Node
-from gateway.graph.planned import Planned
+from gateway.graph.planned import Planned, is_new
 from gateway.model.change import Rehearsal
 from gateway.model.kubernetes.objects import Obj, controller_of, uid_of
 from gateway.model.kubernetes.resources import BUILT_IN_GROUPS, NAMESPACES, WORKLOADS
@@ -76,6 +76,11 @@ class Graph:
                     released[child.target.key] = child
         staying = [node for key, node in released.items() if key not in taken]
         return Cascade(list(taken.values())[1:], staying, unknown, family.in_doubt)
+
+    def identity(self, node: Node) -> str:
+        """An object's UID, or "" if the plan has yet to create it: each rehearsal of that draws a new one."""
+        earlier = self.planned.last(node.target.key, self.change.ref)
+        return "" if earlier and is_new(earlier) else uid_of(node.obj) or ""
 
     def _children(self, parent: Node, live: list[Children]) -> Iterator[tuple[Node, bool]]:
         """All that may hang from an object, each as it was last, and whether it still exists by then."""

@@ -110,8 +110,8 @@ class Facts(Value):
     """The kinds of which a delete may take objects that could not be looked up."""
     pruned: tuple[str, ...] = ()
     """The fields that a CRD's objects hold, and that its new schema drops."""
-    taken: tuple[Key, ...] | None = None
-    """The dependents, but for those that come and go by themselves. None where only their counts are known."""
+    taken: tuple[tuple[Key, str], ...] | None = None
+    """The dependents and their UIDs, but for those that come and go. None where only their counts are known."""
 
     def losing(self, *losses: str, partly: bool) -> Self:
         """These facts, with more that an undo can't bring back."""

@@ -63,8 +63,8 @@ class Operation(ABC):
         """Raise if it can't be rehearsed on top of the state that an earlier change will leave."""
         return
 
-    def understand(self, change: Change, before: Obj | None, refusal: ClusterRefused) -> Hold | None:
-        """What a refusal means, if not a failure. It may raise a failure that says more than the server did."""
+    def hold(self, refusal: ClusterRefused) -> Hold | None:
+        """What a refusal means, if not a failure."""
         return None
 
     def warnings(self, change: Change, effect: Effect, masks: Masks, *, rehearsed: bool) -> Warnings:

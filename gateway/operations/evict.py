@@ -51,7 +51,7 @@ class ForceEvict(Delete):
 
 
 class Evict(ForceEvict):
-    def understand(self, change: Change, before: Obj | None, refusal: ClusterRefused) -> Hold | None:
+    def hold(self, refusal: ClusterRefused) -> Hold | None:
         if refusal.has_cause("NamespaceTerminating"):
             return Hold.LEAVING
         return Hold.BLOCKED if refusal.status == 429 and not refusal.throttled else None

@@ -4,14 +4,13 @@ from collections.abc import Iterable
 
 import orjson
 
-from gateway.kube.errors import ClusterRefused
 from gateway.model.change import Change, Effect, Method, WriteRequest
 from gateway.model.edits.patches import merged, patched, put, with_parents
 from gateway.model.errors import invalid
 from gateway.model.kubernetes.objects import Obj, version_of
 from gateway.model.masks import Masks
 from gateway.model.target import Target
-from gateway.operations.base import STRICT, Hold, Warnings, pins, with_metadata
+from gateway.operations.base import STRICT, Warnings, pins, with_metadata
 from gateway.operations.update import Update
 
 
@@ -55,11 +54,6 @@ class JsonPatch(Patch):
 
     def predict(self, change: Change, before: Obj | None) -> Obj | None:
         return patched(before or {}, self._operations(change, before or {}))
-
-    def understand(self, change: Change, before: Obj | None, refusal: ClusterRefused) -> Hold | None:
-        if refusal.status == 422:
-            self.predict(change, before)  # The server doesn't say which operation failed.
-        return None
 
     def _operations(self, change: Change, before: Obj) -> list[Obj]:
         return list(change.body)

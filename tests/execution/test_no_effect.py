@@ -41,7 +41,8 @@ async def test_a_change_without_effect_is_not_sent_and_leaves_nothing_to_undo(ri
     assert "plangate" not in json.dumps(after := await rig.get(before))
     assert after["metadata"]["generation"] == before["metadata"]["generation"]
     assert (await rig.agent.refused("undo_plan", planId=plan["planId"])).code == "PLAN_STATE"
-    assert re.search("changes nothing|nothing changes", warnings(plan))
+    assert plan["steps"][0]["diff"][0]["noEffect"] is True
+    assert bool(re.search("changes nothing|nothing changes", warnings(plan))) == (request_ != "the same manifest")
 
 
 async def test_the_manager_of_a_manifest_that_was_applied_again_can_still_change_it(rig):

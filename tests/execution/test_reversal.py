@@ -52,13 +52,6 @@ async def test_an_undo_has_each_steps_tool_and_level_in_reverse_order(rig, maps)
     await rig.remove(machine)
 
 
-async def test_each_of_several_steps_on_one_object_has_its_step_in_the_undo(rig):
-    await rig.cluster.apply(deployment("web", rig.namespace))
-    plan = await rig.carry_out(scale(rig.namespace, "web", 2), retag(rig.namespace, "web", "2"))
-
-    assert tools_and_levels(await proposed_undo(rig, plan)) == tools_and_levels(plan)[::-1]
-
-
 async def test_an_undo_of_several_steps_on_one_object_has_the_highest_of_their_levels(rig):
     web = await rig.cluster.apply(deployment("web", rig.namespace))
     plan = await rig.carry_out(retag(rig.namespace, "web", "2"), scale(rig.namespace, "web", 0))

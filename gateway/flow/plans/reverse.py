@@ -9,7 +9,7 @@ from gateway.graph.loader import Loader
 from gateway.model.change import Change, Effect, Rehearsal, Reversed
 from gateway.model.edits.diff import ABSENT, Path, content, diff, path_text
 from gateway.model.edits.revert import restoring_patch, reverted
-from gateway.model.kubernetes.managers import CONTROL_PLANE, FIELD_MANAGER, managers_of
+from gateway.model.kubernetes.managers import CONTROL_PLANE, FIELD_MANAGER, made_by_kubernetes, managers_of
 from gateway.model.kubernetes.objects import Obj, terminating, uid_of
 from gateway.model.kubernetes.resources import SERVICES
 from gateway.model.target import Target
@@ -127,7 +127,7 @@ async def _bring_back(history: History, live: Obj | None, loader: Loader, gone: 
         return []
     if live and not restoring_patch(create.recreating(target, live).body, change.body):
         return []
-    if live and effects[-1].after is None and set(managers_of(live, ())) <= CONTROL_PLANE:
+    if live and effects[-1].after is None and made_by_kubernetes(live):
         # Kubernetes has made a new one, as it does of a default ServiceAccount.
         return [patch.patching(target, restoring_patch(create.recreating(target, live).body, change.body))]
     replacement = _take_away(history, live) if live else []

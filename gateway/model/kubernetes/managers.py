@@ -9,6 +9,7 @@ FIELD_MANAGER = "plangate"
 CONTROL_PLANE = frozenset(
     {"kube-controller-manager", "clusterrole-aggregation-controller", "kube-scheduler", "kube-apiserver", "kubelet"}
 )
+IN_EVERY_NAMESPACE = frozenset({("ConfigMap", "kube-root-ca.crt"), ("ServiceAccount", "default")})
 
 
 def managers_of(obj: Obj, path: Path) -> list[str]:
@@ -20,6 +21,12 @@ def managers_of(obj: Obj, path: Path) -> list[str]:
 def set_by_kubernetes(obj: Obj, path: Path) -> bool:
     """Whether the control plane alone set this field. What an autoscaler sets follows the load, so it doesn't count."""
     return path != ("spec", "replicas") and set() < set(managers_of(obj, path)) <= CONTROL_PLANE
+
+
+def made_by_kubernetes(obj: Obj) -> bool:
+    """An empty object has no managers, whoever made it, so then only its name tells."""
+    managers = set(managers_of(obj, ()))
+    return managers <= CONTROL_PLANE if managers else (obj["kind"], obj["metadata"]["name"]) in IN_EVERY_NAMESPACE
 
 
 def _owns(fields: Obj, path: Path) -> bool:
