@@ -4,6 +4,7 @@ from functools import partial
 
 from benchmarks import objects
 from benchmarks.measure import interleaved, peak_memory, table, timed
+from gateway.masking.masks import Masks
 from gateway.model.change import Action, Change, Effect, Method, Rehearsal
 from gateway.model.kubernetes.resources import DEPLOYMENTS
 from gateway.model.principal import Principal
@@ -36,7 +37,7 @@ async def decisions(rig):
             [["Empty", empty.ms], ["A read", read.ms, read.ms / empty.ms]],
         )
 
-        masks = (await policy.call(AGENT, "apply_k8s", "write", AIM, clusters=["sandbox"], in_plan=True)).masks
+        masks = Masks((await policy.call(AGENT, "apply_k8s", "write", AIM, clusters=["sandbox"], in_plan=True)).masks)
         rows = []
         for count in (100, 500, 5000):
             changes, siblings = [_update(number) for number in range(count)], {Action.UPDATE: count}

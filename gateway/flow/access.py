@@ -10,6 +10,8 @@ from gateway.graph.planned import Planned
 from gateway.kube.clusters import Cluster
 from gateway.kube.reader import Reader
 from gateway.kube.writer import Writer
+from gateway.masking.masks import Masks
+from gateway.masking.used import UsedSecrets
 from gateway.model.decision import Area, CallDecision
 from gateway.model.errors import Code, Failure
 from gateway.model.principal import Principal
@@ -24,8 +26,9 @@ class ClusterAccess:
     def __init__(self, cluster: Cluster | None, caller: Principal, decision: CallDecision) -> None:
         if cluster is None:
             raise Failure(Code.NOT_FOUND, "The gateway has no such cluster. `list_clusters` names those that it has.")
-        self.cluster, self.decision, self.masks = cluster, decision, decision.masks
-        self.reader = Reader(cluster, caller.identity, decision.scope.propose, decision.scope, None)
+        self.cluster, self.decision, self.masks = cluster, decision, Masks(decision.masks)
+        self.used_secrets = UsedSecrets(cluster, caller.identity, self.masks)
+        self.reader = Reader(cluster, caller.identity, decision.scope.propose, decision.scope)
         self.writer = Writer(cluster, caller.identity, decision.rehearse_aggregated)
 
     @classmethod
@@ -41,4 +44,4 @@ class ClusterAccess:
 
     def loader(self) -> Loader:
         """A blast radius is for the policy and the approver, so it doesn't end where the agent's grants do."""
-        return Loader(Reader(self.cluster, self.reader.identity, _EVERYWHERE, self.decision.scope, None))
+        return Loader(Reader(self.cluster, self.reader.identity, _EVERYWHERE, self.decision.scope))

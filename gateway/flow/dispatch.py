@@ -11,7 +11,9 @@ from gateway.flow import gate
 from gateway.flow.call import Call, call_started
 from gateway.flow.plans.lifecycle import Lifecycle
 from gateway.flow.plans.tools import PLAN_TOOLS, Context, append_step_to_plan, write_directly
-from gateway.kube.reader import Reader
+from gateway.kube.errors import ClusterRefused
+from gateway.masking.masks import Masks
+from gateway.masking.reader import MaskedReader
 from gateway.model.audit import Event
 from gateway.model.errors import Code, Failure
 from gateway.model.principal import Principal
@@ -85,9 +87,11 @@ class Dispatcher:
         if admitted.tool.kind == "plan":
             first: object = Context(self._lifecycle, call)
         elif admitted.cluster:
-            scope = decision.scope
-            first = Reader(admitted.cluster, call.principal.identity, scope.read, scope, decision.masks)
+            first = MaskedReader(admitted.cluster, call.principal.identity, decision.scope, Masks(decision.masks))
         else:
             first = decision.scope
-        result: Result = await admitted.tool.function(first, **admitted.arguments)
+        try:
+            result: Result = await admitted.tool.function(first, **admitted.arguments)
+        except ClusterRefused as refusal:
+            raise Failure(refusal.code, Masks(decision.masks).text(refusal.message)) from None
         return result

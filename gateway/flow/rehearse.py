@@ -10,6 +10,7 @@ from gateway.graph.edges import holders, uses
 from gateway.graph.planned import Planned, is_new, left_by
 from gateway.kube.errors import ClusterRefused
 from gateway.kube.together import AT_ONCE
+from gateway.masking.copies import with_copies
 from gateway.masking.probing import refuse_probing
 from gateway.masking.scrubbing import Scrubber
 from gateway.model.change import Action, Change, ChangeFailed, Effect, Ref, Rehearsal
@@ -159,6 +160,11 @@ class _Rehearser:
                 raise
 
     async def _require(self, before: Obj | None) -> None:
+        if self._previous:
+            self._change = self._change.replace(copies=self._previous.change.copies or self._change.copies)
+        if self._proposing:
+            live = self._live if isinstance(self._live, dict) else None
+            self._change = await with_copies(self._change, live, self._access.used_secrets)
         change, operation = self._change, self._operation
         if before is None and not (operation.creates or operation.removal):
             raise Failure(Code.NOT_FOUND, f"{self._target} does not exist, or won't by then. Create it first.")
@@ -217,8 +223,9 @@ class _Rehearser:
             idle = effect.before is None if operation.removal else unchanged
             if not self._proposing:
                 return idle, Warnings()
-            public, private = operation.warnings(change, effect, self._access.masks, rehearsed=rehearsed)
-            why = operation.why_no_effect(change, effect, self._access.masks) if idle else ()
+            masks = self._access.masks.at(change.copies)
+            public, private = operation.warnings(change, effect, masks, rehearsed=rehearsed)
+            why = operation.why_no_effect(change, effect, masks) if idle else ()
             return idle, Warnings((*public, *why), private)
 
         no_effect, own = await in_thread_if_large((effect.before, effect.after), conclude)

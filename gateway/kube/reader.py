@@ -1,12 +1,11 @@
-"""One caller's view of one cluster: it keeps to the caller's area, and masks what it returns."""
+"""One caller's view of one cluster: it keeps to the caller's area. It masks nothing: `MaskedReader` does."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from http import HTTPStatus
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import orjson
 
@@ -19,9 +18,8 @@ from gateway.kube.nearest import not_found
 from gateway.kube.together import together
 from gateway.model.decision import Area, Scope
 from gateway.model.errors import Code, Failure
-from gateway.model.kubernetes.objects import Obj, tidy
+from gateway.model.kubernetes.objects import Obj
 from gateway.model.kubernetes.resources import NAMESPACES, WORKLOADS
-from gateway.model.masks import Masks
 from gateway.model.principal import Identity
 from gateway.model.target import Key, Resource, Target, segment
 
@@ -30,22 +28,22 @@ T = TypeVar("T")
 _CHUNK = 500
 _RESTARTS = 3
 _WORTH_A_LIST = 20
-_SLOW_TO_MASK = 500_000
-"""Bytes. More than this is masked in a thread, so that other callers don't wait for it."""
 _REVIEWS = Resource("authorization.k8s.io", "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview", False)
 
 
-class Reader:
-    """Without `masks`, objects come whole: that is for write tools, which would otherwise write the mask."""
+class Log(NamedTuple):
+    text: str
+    fetched: int
+    """How many bytes the cluster sent."""
 
-    def __init__(
-        self, cluster: Cluster, identity: Identity | None, area: Area, scope: Scope, masks: Masks | None
-    ) -> None:
+
+class Reader:
+    def __init__(self, cluster: Cluster, identity: Identity | None, area: Area, scope: Scope) -> None:
         self.id = cluster.id
         self.default_namespace = cluster.default_namespace
         self.prometheus = cluster.prometheus
         self.identity, self.area, self.scope = identity, area, scope
-        self._cluster, self._masks = cluster, masks
+        self._cluster = cluster
 
     async def resource(self, group: str, name: str) -> Resource:
         return await self._cluster.discovery.resource(group, name, identity=self.identity)
@@ -64,7 +62,7 @@ class Reader:
     async def find(self, target: Target) -> Obj | None:
         self._keep_inside(target.resource, target.place.namespace)
         try:
-            return (await self._all_shown([await self._json(target.path)], target.resource))[0]
+            return (await self._shown([await self._json(target.path)], target.resource))[0]
         except ClusterRefused as refusal:
             if refusal.status == HTTPStatus.NOT_FOUND:
                 return None
@@ -159,28 +157,22 @@ class Reader:
     ) -> Chunk[Obj]:
         answer = await self._list(resource, home, selectors, span, AS_METADATA if metadata_only else AS_OBJECTS)
         identity = {"apiVersion": resource.api_version, "kind": resource.kind}
-        return Chunk.of(answer, await self._all_shown([obj | identity for obj in answer["items"] or ()], resource))
+        return Chunk.of(answer, await self._shown([obj | identity for obj in answer["items"] or ()], resource))
 
     async def table(
         self, resource: Resource, home: str | None, selectors: Selectors, span: Span, *, with_namespace: bool = False
     ) -> Chunk[Row]:
         """The rows that kubectl would print, its wide columns included."""
-        masks = self._masks_in(home)
-        if masks and not tables.may_show_masked(resource, masks):
-            masks = None
-        include = "Object" if masks else "Metadata" if with_namespace else "None"
+        include = "Metadata" if with_namespace else "None"
         table = tables.as_table(await self._list(resource, home, selectors, span, AS_TABLE, includeObject=include))
-        for row in table["rows"] or () if masks else ():
-            if row_masks := self._masks_in(_home_of(row["object"], resource)):
-                tables.mask_row(row, resource, row_masks)
         return tables.cells(table, with_namespace=with_namespace)
 
-    async def log(self, pod: Target, options: Mapping[str, str]) -> bytes:
+    async def log(self, pod: Target, options: Mapping[str, str]) -> Log:
         self._keep_inside(pod.resource, pod.namespace)
         answer = await self._cluster.connection.request(
             "GET", f"{pod.path}/log", identity=self.identity, params=options, accept="*/*"
         )
-        return answer.body
+        return Log(answer.body.decode(errors="replace"), len(answer.body))
 
     async def review(self, attributes: Mapping[str, str]) -> Obj:
         """What the cluster's own authorization says of a request by this caller. Asking stores nothing."""
@@ -201,8 +193,6 @@ class Reader:
     async def _list(
         self, resource: Resource, home: str | None, selectors: Selectors, span: Span, accept: str, **options: str
     ) -> Obj:
-        if masks := self._masks_in(home):
-            tables.refuse_guessing(resource, selectors, masks)
         everywhere = "*" in self.area.namespaces
         if resource.type == NAMESPACES.type:
             if not everywhere:
@@ -247,26 +237,9 @@ class Reader:
                 Code.POLICY_DENIED, f"Your grants on {self.id!r} don't cover {what}. Your namespaces: {yours}."
             )
 
-    def _masks_in(self, home: str | None) -> Masks | None:
-        """For None, those that hold anywhere in the cluster."""
-        reveal = self.scope.reveal
-        return None if (reveal.whole if home is None else reveal.covers(home)) else self._masks
-
-    async def _all_shown(self, objects: list[Obj], resource: Resource) -> list[Obj]:
-        def shown(obj: Obj) -> Obj:
-            masks = self._masks_in(_home_of(obj, resource))
-            return masks.hide(obj, resource.type) if masks else tidy(obj)
-
-        if self._masks is None:
-            return objects
-        if len(orjson.dumps(objects)) < _SLOW_TO_MASK:
-            return list(map(shown, objects))
-        return await asyncio.to_thread(list, map(shown, objects))
-
-
-def _home_of(obj: Obj, resource: Resource) -> str:
-    metadata = obj.get("metadata") or {}
-    return resource.home(metadata.get("namespace", ""), metadata.get("name", ""))
+    async def _shown(self, objects: list[Obj], resource: Resource) -> list[Obj]:
+        """Whole: a write tool would otherwise write the mask."""
+        return objects
 
 
 def _whole(obj: Obj) -> Obj:

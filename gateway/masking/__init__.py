@@ -1,1 +1,1 @@
-"""Keeps masked values out of what a write, or its refusal, tells an agent."""
+"""Finds secrets, and keeps them out of what agents and people are shown. What counts as one is the policy's to say."""

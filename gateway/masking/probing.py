@@ -1,16 +1,19 @@
 """Keeps a write from becoming a way to read, or to confirm a guess at, a masked value."""
 
 import base64
-import secrets
+from functools import partial
 from typing import Any
 
+from gateway.masking.masks import Masks
+from gateway.masking.spots import MARKERS, REDACTED
+from gateway.masking.tracers import Tracers
+from gateway.masking.used import secrets_named_by
 from gateway.model.change import Change
-from gateway.model.edits.diff import COUNTERS, content
+from gateway.model.edits.diff import COUNTERS
 from gateway.model.edits.patches import patched
 from gateway.model.errors import Code, Failure, invalid
 from gateway.model.kubernetes import resources as kinds
-from gateway.model.kubernetes.objects import Obj, canonical, clone, dig, strings
-from gateway.model.masks import MARKERS, REDACTED, Masks
+from gateway.model.kubernetes.objects import Obj, canonical, clone, dig, strings, tidy
 from gateway.operations import operation_of
 
 # The API server takes a write to these only if their env vars stay the same, which would confirm a guess.
@@ -18,12 +21,12 @@ _FROZEN = frozenset(kind.type for kind in (kinds.PODS, kinds.JOBS, kinds.CONTROL
 _ENCODED_MARKERS = frozenset(base64.b64encode(marker.encode()).decode() for marker in MARKERS)
 
 
-def _from_agent(change: Change) -> bool:
+def from_agent(change: Change) -> bool:
     return not (operation_of(change).composed or change.restores)
 
 
 def refuse_markers(change: Change) -> None:
-    for text in strings(change.body) if _from_agent(change) else ():
+    for text in strings(change.body) if from_agent(change) else ():
         if text in _ENCODED_MARKERS or any(marker in text for marker in MARKERS):
             raise invalid(
                 f"The change to {change.target} holds {REDACTED}, which would overwrite the real value. "
@@ -36,16 +39,17 @@ def refuse_probing(change: Change, before: Obj, masks: Masks) -> bool:
 
     Returns whether it sets a masked value.
     """
-    if not _from_agent(change):
+    if not from_agent(change):
         return False
-    of, tracer, traced = change.target.resource.type, secrets.token_hex(16), clone(before)
+    of, traced, masks = change.target.resource.type, clone(before), masks.at(change.copies)
     if not (spots := masks.spots(traced, of)):
         return False
-    for spot in spots:
-        spot.cover(tracer)
+    tracers = Tracers(spots)
+    # A tracer has no token's form, so those that are not found again stand for secrets that are known by theirs.
+    by_form = tracers.unmasked(traced, masks.spots(traced, of))
 
     def read(operation: Obj, value: Any) -> None:
-        if tracer.encode() in canonical(value):
+        if tracers.mark.encode() in canonical(value):
             raise _denied(
                 change,
                 f"has a `{operation['op']}` that reads a masked value, or a field that shows whether one has changed. "
@@ -53,19 +57,25 @@ def refuse_probing(change: Change, before: Obj, masks: Masks) -> bool:
             )
 
     if isinstance(change.body, list):
-        _trace_telltales(traced["metadata"], tracer)
+        _trace_telltales(traced["metadata"], tracers.mark)
         after = patched(traced, change.body, read)
     else:
         after = clone(operation_of(change).predict(change, traced) or {})
-    frozen, spots = before.get("immutable") is True or of in _FROZEN, masks.spots(after, of)
-    sets_masked = any(secret != tracer for spot in spots for secret in spot.secrets)
-    if frozen and sets_masked:
+    spots = masks.spots(tidy(after), of)
+    sets_masked = any(not tracers.is_one(secret) for spot in spots for secret in spot.secrets)
+    if sets_masked and (before.get("immutable") is True or of in _FROZEN):
         raise _denied(change, "sets a masked value that can't be changed. To replace it, delete the object first")
-    for spot in spots:
-        spot.cover(REDACTED)
-    shown = content(after) if isinstance(after.get("metadata"), dict) else after
-    if tracer.encode() in canonical(shown):
+    kept = {spot.trail for spot in spots if any(map(tracers.is_one, spot.secrets))}
+    if tracers.unmasked(after, spots) - by_form or tracers.exposed(after, partial(masks.spots, of=of)):
         raise _denied(change, "would leave a masked value where it is no longer masked. Set a new value there too")
+    used = secrets_named_by(after)
+    for copy in change.copies:
+        if copy.trail in kept and copy.secret not in used:
+            raise _denied(
+                change,
+                f"drops the Secret {copy.secret}, and keeps a copy of one of its values, which would no longer be "
+                f"masked. Replace the copy at {'.'.join(map(str, copy.trail))} too",
+            )
     return sets_masked
 
 

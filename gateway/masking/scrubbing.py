@@ -9,11 +9,12 @@ from functools import cached_property
 import orjson
 
 from gateway.kube.errors import ClusterRefused
+from gateway.masking.masks import Masks
+from gateway.masking.spots import REDACTED, Span, covered
 from gateway.model.change import Change
 from gateway.model.edits.diff import Mark
 from gateway.model.errors import OUTAGES, Code, Failure
 from gateway.model.kubernetes.objects import Obj, clone, dig, strings
-from gateway.model.masks import REDACTED, Masks, Span, covered
 from gateway.operations import operation_of
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"?'
@@ -27,6 +28,7 @@ _DIFF = re.compile(r"\n(?:@@|[-+ \u00a0]\s)")
 _BY_RBAC = re.compile(r'" cannot \w+ resource "|attempting to grant RBAC permissions')
 _LONGEST_QUOTE = 200
 _LONGEST_MESSAGE = 1500
+_LONGEST_TOKEN = 10_000
 _SHORTEST_BARE = 4
 
 
@@ -40,7 +42,7 @@ class Scrubber:
 
     def __init__(self, change: Change, masks: Masks, *states: Obj | Mark | None) -> None:
         """`states` are the object as it is and, if they differ, as the plan's earlier steps will leave it."""
-        self._change, self._masks = change, masks
+        self._change, self._masks = change, masks.at(change.copies)
         self._states = [state for state in states if isinstance(state, dict)]
 
     def masked(self, failure: Failure, *, code: Code = Code.DRY_RUN_FAILED) -> Failure:
@@ -79,7 +81,9 @@ class Scrubber:
             if (found := list(_occurrences(form, text))) and not any(form in each for each in public):
                 spans += found
         end = max([_LONGEST_MESSAGE, *(end for _, end in spans)])
-        return covered(text[:end], spans, REDACTED)
+        # It is cut last, since half a token has no form.
+        spans += (span for span in self._masks.spans(text[: end + _LONGEST_TOKEN]) if span[0] < end)
+        return covered(text[:end], spans)
 
     @cached_property
     def _known(self) -> tuple[set[str], list[str]]:

@@ -14,6 +14,9 @@ from gateway.model.target import Key, Target
 
 ASSIGNED = "<assigned at execution>"
 
+Trail = tuple[str | int, ...]
+"""The way to a value, with a list's named items by name, so that it is the same in two versions of an object."""
+
 
 class Value(BaseModel):
     model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
@@ -49,6 +52,16 @@ class Reversed(Value):
     level: Level
 
 
+class SecretCopy(Value):
+    """A text in an object that holds a value of a Secret which the object uses."""
+
+    trail: Trail
+    secret: str
+    around: tuple[str, ...] = Field(repr=False)
+    """The text before, between and after what is masked in it."""
+    values: tuple[str, ...] = Field(repr=False)
+
+
 class Change(Value):
     """A frozen request. Write tools and undo return these, and send nothing."""
 
@@ -64,6 +77,8 @@ class Change(Value):
     reverses: tuple[Reversed, ...] = ()
     sets_masked: bool = False
     """It counts as an effect even if the value stays the same, or the agent would learn that it had guessed right."""
+    copies: tuple[SecretCopy, ...] = ()
+    """Mask its effect with `masks.at(copies)`."""
 
 
 class WriteRequest(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, StrictBool
 
 from gateway.model.errors import Code, Failure
-from gateway.model.masks import Masks
+from gateway.model.mask_rules import MaskRules
 from gateway.model.target import Place
 
 _NAMESPACE_NAME = re.compile(r"[a-z0-9-]{1,63}")
@@ -131,7 +131,7 @@ class ToolsDecision(Decision):
 class CallDecision(Decision):
     level: Level
     scope: Scope
-    masks: Masks
+    masks: MaskRules
     rehearse_aggregated: tuple[str, ...] = ()
     """The aggregated API groups that are trusted to honour dry-run."""
 
@@ -187,4 +187,4 @@ class Visibility(Decision):
     """And those of this owner."""
     admin: StrictBool
     """Whether they manage other people's keys."""
-    masks: Masks
+    masks: MaskRules

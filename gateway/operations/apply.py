@@ -5,12 +5,12 @@ from typing import Any
 
 import orjson
 
+from gateway.masking.masks import Masks
 from gateway.model.change import Change, Effect, Method, WriteRequest
 from gateway.model.edits.diff import ABSENT
 from gateway.model.edits.patches import merged
 from gateway.model.errors import Code, Failure, invalid
 from gateway.model.kubernetes.objects import Obj, terminating, uid_of
-from gateway.model.masks import Masks
 from gateway.model.target import Target
 from gateway.operations import ownership
 from gateway.operations.base import STRICT, Warnings, pins, with_metadata

@@ -6,11 +6,11 @@ from typing import ClassVar, NamedTuple
 
 from gateway.graph.view import Graph
 from gateway.kube.errors import ClusterRefused
+from gateway.masking.masks import Masks
 from gateway.model.change import Action, Change, Effect, Facts, Rehearsal, WriteRequest
 from gateway.model.edits.diff import Path
 from gateway.model.kubernetes.managers import FIELD_MANAGER
 from gateway.model.kubernetes.objects import Obj
-from gateway.model.masks import Masks
 
 STRICT = {"fieldManager": FIELD_MANAGER, "fieldValidation": "Strict"}
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 
 import orjson
 
+from gateway.masking.masks import Masks
 from gateway.model.change import Change, Effect
 from gateway.model.edits.diff import ABSENT, Named, Path, at, diff, path_text, same
 from gateway.model.kubernetes.managers import FIELD_MANAGER, managers_of
 from gateway.model.kubernetes.objects import Obj, dig
-from gateway.model.masks import Masks
 from gateway.model.text import some
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 import orjson
 
+from gateway.masking.masks import Masks
 from gateway.model.change import Change, Effect, Method, WriteRequest
 from gateway.model.edits.patches import merged, patched, put, with_parents
 from gateway.model.errors import invalid
 from gateway.model.kubernetes.objects import Obj, version_of
-from gateway.model.masks import Masks
 from gateway.model.target import Target
 from gateway.operations.base import STRICT, Warnings, pins, with_metadata
 from gateway.operations.update import Update

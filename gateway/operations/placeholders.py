@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 import orjson
 
-from gateway.model.change import ASSIGNED, Change, Effect
+from gateway.model.change import ASSIGNED, Change, Effect, Trail
 from gateway.model.kubernetes import resources as kinds
 from gateway.model.kubernetes.objects import Obj, canonical, dig, uid_of
-from gateway.model.masks import Trail
 
 _JOB_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
 _TOKEN_VOLUME = "kube-api-access-"

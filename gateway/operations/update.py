@@ -5,10 +5,10 @@ from typing import Any
 
 from gateway.graph import facts as blast
 from gateway.graph.view import Graph
+from gateway.masking.masks import Masks
 from gateway.model.change import Change, Effect, Facts, Method, Rehearsal
 from gateway.model.edits.diff import Path, diff, path_text, same
 from gateway.model.kubernetes.objects import CHANGE_CAUSE, uid_of
-from gateway.model.masks import Masks
 from gateway.model.text import some
 from gateway.operations import one_way
 from gateway.operations.base import Operation

@@ -18,7 +18,7 @@ from gateway.model.decision import Level
 from gateway.model.errors import Failure
 from gateway.model.formats.yaml_reader import read_documents
 from gateway.model.kubernetes.objects import Obj, dig
-from gateway.model.masks import Masks
+from gateway.model.mask_rules import MaskRules
 from gateway.policy.shipped import OPA
 from gateway.policy.source import SETTINGS, Broken, Source
 
@@ -45,7 +45,7 @@ def read_data(source: Source) -> Obj:
         holder.update(document)
     report(source, list(_misfits(data["config"])) or list(_contradictions(data["config"])))
     try:
-        Masks.model_validate(data.get("redaction"))
+        MaskRules.model_validate(data.get("redaction"))
     except ShapeError as error:
         report(source, [(problem["loc"], problem["msg"]) for problem in error.errors()], _MASKS)
     return data

@@ -10,6 +10,7 @@ from typing import Self, TypeVar
 import structlog
 from pydantic import ValidationError
 
+from gateway.masking.masks import Masks
 from gateway.model.change import Action, Rehearsal
 from gateway.model.decision import (
     Asked,
@@ -24,7 +25,6 @@ from gateway.model.decision import (
 )
 from gateway.model.errors import Failure
 from gateway.model.kubernetes.objects import Obj
-from gateway.model.masks import Masks
 from gateway.model.plan import Plan
 from gateway.model.principal import Principal
 from gateway.model.target import Place, RequestedTarget

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
+from gateway.masking.masks import Masks
 from gateway.model.change import Action, Rehearsal, Status
 from gateway.model.decision import PlanAction, ToolKind
 from gateway.model.kubernetes.objects import Obj, dig
 from gateway.model.kubernetes.resources import BUDGETS
-from gateway.model.masks import Masks
 from gateway.model.plan import Plan
 from gateway.model.principal import Principal
 from gateway.model.target import Place, RequestedTarget
@@ -40,7 +40,7 @@ def step(caller: Principal, tool: str, siblings: Mapping[Action, int], approved:
 
 def change(rehearsal: Rehearsal, masks: Masks) -> Obj:
     """One of `changes`, but for its index. One that has been judged before carries what its reviewer saw."""
-    target = rehearsal.target
+    target, masks = rehearsal.target, masks.at(rehearsal.change.copies)
     before, after = (masks.hidden(side, target.resource.type) for side in rehearsal.effect.sides)
     facts = rehearsal.facts.model_dump(mode="json", exclude={"taken"})
     if rehearsal.action is Action.UPDATE and dig(before, "spec", "template") == dig(after, "spec", "template"):

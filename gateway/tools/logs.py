@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from http import HTTPStatus
 
 from gateway.kube.errors import ClusterRefused
-from gateway.kube.reader import Reader
+from gateway.kube.reader import Log, Reader
 from gateway.model.errors import Code, Failure, invalid
 from gateway.model.kubernetes.objects import Obj, dig
 from gateway.model.target import Target
@@ -28,14 +28,14 @@ class Tail:
 async def tail(cluster: Reader, pod: Target, container: str | None, lines: int, options: Mapping[str, str]) -> Tail:
     while True:
         asked = {**options, "tailLines": str(lines), "limitBytes": str(_MAX_FETCHED)}
-        content = await _of_container(cluster, pod, container, asked)
+        log = await _of_container(cluster, pod, container, asked)
         # The kubelet's own limit drops the newest lines, which are those that matter.
-        if len(content) < _MAX_FETCHED or lines == 1:
-            return Tail(content.decode(errors="replace"), lines, len(content) >= _MAX_FETCHED)
+        if log.fetched < _MAX_FETCHED or lines == 1:
+            return Tail(log.text, lines, log.fetched >= _MAX_FETCHED)
         lines = max(1, lines // 10)
 
 
-async def _of_container(cluster: Reader, pod: Target, container: str | None, options: Mapping[str, str]) -> bytes:
+async def _of_container(cluster: Reader, pod: Target, container: str | None, options: Mapping[str, str]) -> Log:
     """Most pods have one container, so the pod itself is read only after a refusal."""
     try:
         return await cluster.log(pod, {**options, "container": container} if container else options)

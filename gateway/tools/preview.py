@@ -8,13 +8,13 @@ from gateway.kube.clusters import Cluster
 from gateway.kube.errors import UnknownKind
 from gateway.kube.lists import Selectors
 from gateway.kube.reader import Reader
+from gateway.masking.masks import Masks
 from gateway.model.decision import Scope
 from gateway.model.edits.patches import put
 from gateway.model.errors import Code, Failure
 from gateway.model.kubernetes.objects import CHANGE_CAUSE, Obj, dig
 from gateway.model.kubernetes.resources import CRDS, WORKLOADS
 from gateway.model.kubernetes.selectors import parse_selector, selects
-from gateway.model.masks import Masks
 from gateway.model.plan import MAX_CHANGES
 from gateway.model.principal import Identity
 from gateway.model.target import Key, Resource, Target
@@ -30,7 +30,7 @@ class Preview(Reader):
         plan_id: str,
         planned: Planned,
     ) -> None:
-        super().__init__(cluster, identity, scope.propose, scope, None)
+        super().__init__(cluster, identity, scope.propose, scope)
         self.plan_id, self.planned = plan_id, planned
         self.masks = masks
         """Not applied. What a tool says or chooses must not depend on whether a masked value is what a step sent."""

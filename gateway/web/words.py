@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from gateway.flow.plans.review import Shown
-from gateway.model import masks
+from gateway.masking.spots import CHANGED, MARKERS, REPLACED
 from gateway.model.change import Action
 from gateway.model.edits.diff import ABSENT, Edit, Mark, Named, diff, path_text
 from gateway.model.kubernetes.objects import CHANGE_CAUSE, RESTARTED_AT, dig
@@ -182,8 +182,9 @@ def _moves(name: str, before: Any, after: Any) -> str:
         return f"remove {name}"
     if before is ABSENT:
         return f"set {name} to {new}" if new else f"add {name}"
-    if isinstance(after, str) and masks.CHANGED in after:
-        return f"{name} gets a new masked value"
+    if isinstance(after, str) and CHANGED in after:
+        nothing_else = before == after.replace(CHANGED, REPLACED)
+        return f"{name} gets a new masked value" if nothing_else else f"edit {name}, with a new masked value"
     return f"{name} {old} → {new}" if old and new and old != new else f"edit {name}"
 
 
@@ -193,7 +194,7 @@ def _value(value: Any) -> str:
         return ""
     if not isinstance(value, str):
         return orjson.dumps(value).decode()
-    if "\n" in value or len(value) > _LONGEST_VALUE or any(marker in value for marker in masks.MARKERS):
+    if "\n" in value or len(value) > _LONGEST_VALUE or any(marker in value for marker in MARKERS):
         return ""
     # Quotes keep a value from reading as part of the sentence.
     return value if value and " " not in value else orjson.dumps(value).decode()

@@ -1,36 +1,10 @@
-# What is masked in results, diffs, errors and this policy's own input. The expressions are Python's.
+# What is masked in results, logs, diffs, errors and this policy's own input. The expressions are Python's, and each
+# takes time linear in its text. A repeated (?:(?>…)) keeps Python before 3.11.5 from taking part of a failed round.
 
 # Masked whatever their entries are called.
 fields:
   - {group: "", kind: Secret, path: [data]}
   - {group: "", kind: Secret, path: [stringData]}
-
-# Maps whose entries are treated like env vars.
-named_fields:
-  - {group: "", kind: ConfigMap, path: [data]}
-  - {group: "", kind: ConfigMap, path: [binaryData]}
-
-# An env var or entry with such a name is masked whole. Short words count only where they stand alone, between
-# separators or at a change of case: API_KEY and apiKey, but not KEYBOARD or MONKEY.
-names: '(?i:passw(?:or)?d|passphrase|secret|token(?!iz)|credential|authorization|(?:api|access|private|license|master|signing|encryption|ssh|app)key|(?:db|pg|admin|root|user|smtp)pass|\.(?:p12|pfx|jks)$|id_(?:rsa|ecdsa|ed25519)$)|(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z])|(?=[A-Z][a-z]))(?i:keys?|pass|pwd?|auth|creds?|salt|jwt|bearer|pat|psk)(?![a-z])(?!(?<=[A-Z])[A-Z])'
-
-# In any other value, the first group of each match is masked. Each takes time linear in the value's length.
-# A repeated (?:(?>…)) keeps Python before 3.11.5 from taking part of a round that has failed.
-patterns:
-  # scheme://user:password@host, and https://token@host
-  - '://[^\s:/]*+:((?:(?!://)[^\s"]){1,8192})@'
-  - 'https?://([\w-]{16,}+)@'
-  # user:password@tcp(host)/database
-  - '(?<![^\s"''])[^\s"'':]++:([^\s"'']+)@(?:tcp|unix)\('
-  # The next two set a word's first letter apart, which lets Python skip most of a long value.
-  # password=… in a query, a connection string or a properties file, up to the next name=
-  - '[APSTapst](?i:assw(?:or)?d|assphrase|wd|ecret(?:_key_base)?|oken|(?:pi|ccess|ccount|ecret|rivate)[_-]?key)["'']?[ \t]{0,8}=[ \t]{0,8}("(?:[^"\\\n]++|\\.)*+"?|''[^''\n]*+''?|[^\s&;]++(?:(?>[ &;][^\s=&;]++(?!=)))*+)'
-  # password: … in YAML or JSON, to the end of the line or of the indented block
-  - '[APSTapst](?i:assw(?:or)?d|assphrase|wd|ecret(?:_key_base)?|oken|(?:pi|ccess|ccount|ecret|rivate)[_-]?key)(?:["''][ \t]{0,8}:[ \t]*+|:[ \t]++)("(?:[^"\\\n]++|\\.)*+"?|''[^''\n]*+''?|[|>][^\n]*+(?:(?>\n++[ \t][^\n]*+))*+|[^\r\n]++)'
-  # A kubeconfig's client key
-  - 'client-key-data["'']?:[ \t]*+([^\s,]++)'
-  # A private key in PEM form
-  - 'PRIVATE KEY-----\s*+((?!-----)(?:(?>[^-]++|-(?!----)))++)'
 
 # Annotations in which a tool keeps a copy of the object, or a credential.
 annotations:
@@ -39,3 +13,80 @@ annotations:
   - objectset.rio.cattle.io/applied
   - banzaicloud.com/last-applied
   - openshift.io/token-secret.value
+
+# Maps whose entries are treated like env vars.
+named_fields:
+  - {group: "", kind: ConfigMap, path: [data]}
+  - {group: "", kind: ConfigMap, path: [binaryData]}
+
+# With false, only env vars and named_fields are searched in an object.
+every_string: true
+
+# The value of a field, env var, entry or flag with such a name is a secret, unless it is `harmless`. Short words count
+# only where they stand alone, between separators or at a change of case: API_KEY and apiKey, but not KEYBOARD.
+names: '(?i:passw(?:or)?d|passphrase|secret|token(?!iz)|credential|authorization|(?:api|access|private|license|master|signing|encryption|ssh|app|auth|account)key|(?:db|pg|admin|root|user|smtp|require|store|key|bind|ssh)pass|(?:bind|root)pw|masterauth|\.(?:p12|pfx|jks)$|id_(?:rsa|ecdsa|ed25519)$)|(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z])|(?=[A-Z][a-z]))(?i:keys?|pass|pwd?|auth|creds?|salt|pepper|jwt|bearer|pat|psk|pin|cookie)(?![a-z])(?!(?<=[A-Z])[A-Z])'
+
+# Inside a file, a command or a log, only a name that holds one of these words is looked at.
+words: 'pass|pw|secret|token|cred|auth|key|salt|pepper|jwt|bearer|_pat|psk|cookie'
+
+# These stand for a secret: nothing, ${NAME}, $(NAME), $NAME, {{ … }}, %(name)s, <name>, __NAME__, ****, ENC[…].
+placeholders: '(?s)|\$[{(].*|\$(?:[A-Z_][A-Z0-9_]*+|[a-z_]++|\d|__\w++\{.*)|\{\{.*|[#%][{(].*|\{[\w.:]*+\}|%s|([%@])[A-Z_]++\1|__[A-Z_]+__|<%.*|<[\w :=.-]*+>?|\*++|[xX]{3,}+|ENC[\[(].*|\[?(?i:redacted|filtered|hidden|masked)\]?'
+
+# Each is a name and a value that are no secret together. A harmless value is still searched inside.
+harmless:
+  # A boolean, a small number, a duration or size, a word that reports on a secret
+  - ['', '(?i)true|false|yes|no|on|off|null|nil|none|~|-|undefined|(?:en|dis)abled?|required|optional|auto|include|-?\d{1,5}(?:\.\d++)?|\d{1,6}(?:ms|[smhd]|[kmg]i?b?)|(?:invalid|expired|missing|incorrect|unauthorized|forbidden|changed|updated|refreshed|accepted|rejected|failed|expected|empty|unset|not|eof|ok|string)(?:[ .,:].*)?']
+  # A path, a URL, a reference to a store of secrets, a YAML alias or tag
+  - ['', '(?:~|\.\.?)?(?:/[a-z0-9_.${}*-]*+|/[A-Za-z_.-]++(?![^/])){1,40}|[a-z][\w+.-]{1,20}://\S*+|(?:file|classpath|vault|arn|env|os\.environ|process\.env)[:./\[(].*|\*[a-z_-]++|![A-Za-z]++ .*']
+  # A digest, a public key, a call or look-up in a program
+  - ['', 'sha256:[0-9a-f]++|(?:ssh-(?:rsa|ed25519)|ecdsa-sha2-\w++) .*|[A-Za-z_][A-Za-z_.]{2,}+[(\[](?:["''A-Za-z_].*)?[)\]]']
+  - ['(?i)^(?!.*(?:pass|pw))', '[a-z_]++(?:\.[a-z_]++){2,9}']
+  # A file or a structure: several lines that are more than one token, or JSON
+  - ['', '(?s)(?=[^\n]*+\n).*?(?:\S[ \t]\S|[=:][ \t]?[^\s=]|[<{]).*|[{\[](?:[\s"''{\[\]}].*|\w++:.*)?']
+  # A name that only tells about a secret: TOKEN_URL, secretName, MAX_TOKENS, --no-password, publicKey
+  - ['(?i)(?:name|names|ref|file|path|dir|ur[il]s?|endpoint|host|type|ttl|timeout|length|size|count|issuer|audience|user|arn|fingerprint|version|(?<!secret[_-])(?<!secret)id|\.pub)$|^-*(?:no|use|ask|skip|enable|disable|max|min|num)[_-]|(?<![a-z])(?:public|pub|site|publishable|cache|partition|sort|hash|range|primary|foreign|lock|queue|label|idempotency|object|authorized)[_.-]?keys?$|(?-i:Public)Key$|(?<![a-z])(?:next|page|nextpage|continuation)[_-]?token$|(?:proxy|cgi|wsgi|grpc)_pass$', '(?s).*']
+  # The name of a Secret, or of one of its keys
+  - ['(?i:existing\w*|(?:tls|ssl|pull|cert|ca)[_.-]?secrets?)$|(?:auth|[Cc]redentials?|[Pp]assword|[Tt]oken)(?:-s|S)ecret$', '[a-z][a-z0-9./-]*+']
+  - ['(?:^|[.-])secret$|[a-z]Secret$|redentials$', '[a-z][a-z0-9./-]*-(?:tls|certs?|creds|credentials|secrets?)']
+  - ['^secretKey$', '(?:[a-z]++[_-])?(?:password|username|token|url)']
+  # Words, and nothing random, under a name that needn't be a credential's: `key: app`, AUTH_MODE=oauth2
+  - ['(?i)^(?!.*(?:pass(?:w(?:or)?ds?|phrase)?|pwd?|secret|token|authorization|masterauth|psk|credentials?|creds|salt|basic_?auth|pin(?:_?code)?|(?-i:_KEY)|(?:api|access|private|license|master|signing|encryption|secret|app|auth|account|shared|hmac|jwt)[_.-]?keys?|key_base|\.(?:p12|pfx|jks)|id_[a-z0-9]+)(?:[_.-]?(?:\d+|txt|value|old|new|prod|b64|base64|hash))?$)', '(?:(?>(?:(?:[a-z]++|[A-Z]++(?![a-z]))?+(?:[A-Z][a-z]{2,}+|(?:I[dnps]|O[fn]|To|By|At|Up|Db)(?![a-z])|[A-Z]{2,4}+(?![a-z]))*+(?:(?<![A-Za-z])\d{5,9}+|\d{1,4}+[a-z]{0,9}+)?+)(?:[^A-Za-z0-9]++|$)))*+']
+  # A sentence. Only a password or passphrase has spaces
+  - ['(?i)^(?!.*(?:pass|pw))', '[A-Za-z]++[,:]? .*']
+
+# In any text, the first group of each match is a secret. These are tried on every text, so `forms` are faster.
+patterns: []
+
+# Patterns that are tried only on a text that holds one of the words in their key, in any case.
+forms:
+  # scheme://user:password@host, and https://token@host
+  '://': '://(?:[^\s:/]*+:|(?=[\w-]{16,}+@))(?!\d{1,5}+/)((?:(?!://)[^\s"<]){1,8192})@'
+  # user:password@tcp(host)/database
+  '@tcp(|@unix(': '(?<![^\s"''=])[^\s"'':=]++:([^\s"'']{1,256})@(?:tcp|unix)\('
+  # Oracle's user/password@host, and a line of .pgpass
+  'jdbc:oracle:|:5432:': '(?:jdbc:oracle:\w++:\w++/|:5432:[\w*-]++:[\w*-]++:)([^\s@"]++)'
+  # A private key in PEM form, whole or cut off at its end; and the rest of one that is cut off at its start
+  'private key': '-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:(?>\s++|\\n))*+((?:(?>(?:\s++|\\n)?+(?:(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]*+|[A-Za-z0-9+/=]++(?=[ \t]?(?:[\r\n\\"'']|-----|\Z))|[A-Za-z0-9+/=]{16,}+)))++)'
+  'private key-': '\A((?:(?>[A-Za-z0-9+/=]++\r?\n))*[A-Za-z0-9+/=]++)\r?\n-----END [A-Z0-9 ]{0,20}PRIVATE KEY'
+  # The same in base64
+  'ls0tls1crudjti': '(LS0tLS1CRUdJTiB(?:QUklWQVRF|SU0EgUFJJVkFURS|FQyBQUklWQVRF|PUEVOU1NI)[A-Za-z0-9+/=]++)'
+  # An HTTP credential
+  'bearer |basic ': '\b(?:[Bb]earer (?=[\w.~+/-]{0,64}?\d)|Basic (?=[a-zA-Z]{0,64}?(?:[a-z][A-Z]|\d)))([\w.~+/-]{12,}+=*+)'
+  # A JSON Web Token
+  'eyj': '(?<![\w-])(eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w.-]*+)'
+  # Tokens that say who issued them
+  'ghp_|gho_|ghu_|ghs_|ghr_|github_pat_|glpat-|glrt-|gldt-|glptt-|glsa_|glc_|xox|xapp-|k_live_|k_test_|whsec_|npm_|pypi-|hf_|dckr_pat_|_v1_|shpat_|shpss_|hvs.|hvb.|tskey-|lin_api_|sntrys_|nrak-|gocspx-|ya29.|age-secret-key-|atatt3|sk-|dapi': '(?<![\w-])((?:gh[pousr]_|github_pat_|gl(?:pat|rt|dt|ptt)-|gl(?:sa|c)_|xox[abeprs]-|xapp-|[sr]k_(?:live|test)_|whsec_|npm_|pypi-|hf_|dckr_pat_|do[por]_v1_|shp(?:at|ss)_|hv[sb]\.|tskey-|lin_api_|sntrys_|NRAK-|GOCSPX-|ya29\.|AGE-SECRET-KEY-|ATATT3|sk-|dapi)(?=[\w-]{0,40}?(?:[a-z][A-Z]|[A-Za-z]\d++[A-Za-z]++\d))[\w-]{16,}+=*+)'
+  'akia|asia|aiza|sg.': '(?<![\w-])(A[KS]IA[A-Z0-9]{16}|AIza[\w-]{35}|SG\.[\w-]{16,32}+\.[\w-]{16,64}+)(?![\w-])'
+  # A URL that is its own credential: a webhook, a Telegram bot, a signed link
+  'hooks.slack.com|/api/webhooks/|/incomingwebhook/|api.telegram.org|sig=|signature=': '(?:hooks\.slack\.com/(?:services|workflows|triggers)/|/api/webhooks/\d++/|/IncomingWebhook/|api\.telegram\.org/bot\d++:|[?&](?:sig|(?:X-Amz-|X-Goog-)?Signature)=)((?=[\w/%+=-]{16})[\w%+=-]++(?:(?>/(?!send|get|set)[\w%+=-]++))*+)'
+  # A password's hash
+  '$2a$|$2b$|$2y$|$apr1$|$5$|$6$|$argon2|{ssha}|{sha}': '((?:\$(?:2[aby]|apr1|[56]|argon2i?d?)\$|\{S?SHA\})[\w./+=$,]{20,}+)'
+  # Commands that take a password after a short flag
+  'mysql|mariadb': '\b(?:mysql|mariadb)[\w-]{0,10}+(?: [^\s|;&]++){0,20}? -p["'']?([^\s"'';|&]++)'
+  'redis-cli|valkey-cli|sshpass|mongo| login |ldap': '\b(?:(?:redis|valkey)-cli(?: [^\s|;&]++){0,20}? -a|(?:sshpass|mongo(?:sh|dump|restore)?|(?:docker|podman|registry|az|oc) login)(?: [^\s|;&]++){0,20}? -p|ldap[a-z]{3,6}(?: [^\s|;&]++){0,20}? -w) ["'']?([^\s"'';|&-][^\s"'';|&]*+)'
+  'curl ': '\bcurl(?: [^\s|;&]++){0,20}? (?:-u|--user)[ =]["'']?[^\s:]*+:([^\s"'';|&]++)'
+  # A word of both cases and digits, after the name of a credential in a sentence or a directive
+  'password |-pass |key |token |secret |stats auth ': '(?:[Pp]assword|auth-pass \S++|[Kk]ey|[Tt]oken|[Ss]ecret|stats auth [^\s:]++:)(?: is | |(?<=:))(?=[^\s"'';]{0,40}?\d)(?=[^\s"'';]{0,40}?[a-z])(?=[^\s"'';]{1,40}?[A-Z])(?![^\s"'';]{0,40}?[=:/$])([^\s"'';]{10,}+)'
+  # SQL, and .netrc
+  "identified |password '": '(?i)\b(?:identified (?:with \w++ )?by|(?:with|login|encrypted) password) ''([^''\n]++)'
+  'machine ': '\bmachine \S++\s++login \S++\s++password (\S++)'

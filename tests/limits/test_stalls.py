@@ -6,9 +6,10 @@ import threading
 import pytest
 
 from gateway.kube.errors import ClusterRefused
+from gateway.masking.finder import Finder
+from gateway.masking.masks import Masks
 from gateway.masking.probing import refuse_probing
 from gateway.masking.scrubbing import Scrubber
-from gateway.model import masks as masking
 from gateway.model.change import Change, Method
 from gateway.model.errors import Failure
 from gateway.model.kubernetes import resources as kinds
@@ -26,16 +27,16 @@ async def test_a_read_is_answered_each_time_that_a_large_value_is_being_masked(
 ):
     sender, reader, approver = await gateway.agent(), await gateway.agent(), await gateway.person()
     await cluster.apply(configmap("big", namespace, text="old\n" * 20_000))
-    loop, search, served, on_the_loop = asyncio.get_running_loop(), masking._spans, [], []
+    loop, search, served, on_the_loop = asyncio.get_running_loop(), Finder.spans, [], []
 
-    def search_after_a_read(patterns, value):
+    def search_after_a_read(finder, value):
         if len(value) > 50_000 and threading.current_thread() is threading.main_thread():
             on_the_loop.append(value)
         elif len(value) > 50_000:
             served.append(asyncio.run_coroutine_threadsafe(reader.call("list_namespaces"), loop).result(60))
-        return search(patterns, value)
+        return search(finder, value)
 
-    monkeypatch.setattr(masking, "_spans", search_after_a_read)
+    monkeypatch.setattr(Finder, "spans", search_after_a_read)
     new = configmap("big", namespace, text="new\n" * 20_000)
     await sender.refused_steps(apply(new | {"bogus": 1}))
     await sender.carry_out(approver, apply(new))
@@ -55,7 +56,7 @@ async def test_reads_are_answered_while_a_10_mb_manifest_is_proposed(capped, age
 
 @pytest.fixture(scope="module")
 async def masks(gateway):
-    return (await read(gateway.services.policy)).masks
+    return Masks((await read(gateway.services.policy)).masks)
 
 
 def _change(method, body):

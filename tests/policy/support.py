@@ -8,6 +8,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
+from gateway.masking.masks import Masks
 from gateway.model.change import Action, Change, Effect, Method, Rehearsal
 from gateway.model.decision import Level
 from gateway.model.errors import Failure
@@ -81,7 +82,7 @@ async def write(policy):
 
 
 async def judge(policy, *rehearsals, tool="apply_k8s", approved=None):
-    masks = (await read(policy)).masks
+    masks = Masks((await read(policy)).masks)
     return await policy.changes(AGENT, tool, rehearsals, masks, siblings={}, approved=approved)
 
 

@@ -9,6 +9,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
+from gateway.masking.masks import Masks
 from gateway.model.decision import PlanAction
 from gateway.model.errors import Code, Failure
 from gateway.policy import client
@@ -66,7 +67,7 @@ async def impostor(tmp_path):
     ids=str,
 )
 async def test_nonsense_refuses_every_question(policy, impostor, reply):
-    masks = (await read(policy)).masks
+    masks = Masks((await read(policy)).masks)
     fooled, answering, _ = impostor
     answering(**reply)
     await refusal(read(fooled))
@@ -78,7 +79,7 @@ async def test_nonsense_refuses_every_question(policy, impostor, reply):
 
 
 async def test_an_answer_that_is_nearly_right_is_refused(policy, impostor):
-    masks = (await read(policy)).masks
+    masks = Masks((await read(policy)).masks)
     fooled, answering, _ = impostor
     sound = {"allow": True, "code": "POLICY_DENIED", "reasons": [], "verdicts": [{"level": "LOW", "findings": []}]}
 

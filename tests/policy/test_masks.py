@@ -2,12 +2,15 @@
 
 import pytest
 
+from gateway.masking.masks import Masks
 from tests.policy.support import read
+
+RANDOM = "q7Zp2xW9kL"
 
 
 @pytest.fixture(scope="module")
 async def shown(policy):
-    masks = (await read(policy)).masks
+    masks = Masks((await read(policy)).masks)
     return lambda name, value: masks.hide({"data": {name: value}}, ("", "ConfigMap"))["data"][name]
 
 
@@ -15,17 +18,17 @@ def test_names_of_credentials_are_masked(shown):
     names = """
         PASSWORD db_password PGPASSWORD MYSQL_PWD DB_PASS dbpass passphrase API_KEY apiKey APIKEY api-key tls.key KEY
         AWS_SECRET_ACCESS_KEY clientSecret GITHUB_TOKEN token.txt BASIC_AUTH credentials.json GH_PAT StripeKey
-        keyFile SSH_KEYS id_rsa store.p12 Authorization HASH_SALT myAPIKey KEY2 AWSKey
+        SSH_KEYS id_rsa store.p12 Authorization HASH_SALT myAPIKey KEY2 AWSKey
     """
-    assert [name for name in names.split() if shown(name, "x") != "<redacted>"] == []
+    assert [name for name in names.split() if shown(name, RANDOM) != "<redacted>"] == []
 
 
 def test_lookalikes_are_not(shown):
     names = """
         KEYBOARD MONKEY monkey keyboard Keycloak KEYCLOAK_URL BYPASS_CACHE COMPASS AUTHOR PATH PATTERN passive
-        TOKENIZERS_PARALLELISM LOG_LEVEL TURKEY hockeyTeam
+        TOKENIZERS_PARALLELISM LOG_LEVEL TURKEY hockeyTeam keyFile SECRET_NAME publicKey
     """
-    assert [name for name in names.split() if shown(name, "x") != "x"] == []
+    assert [name for name in names.split() if shown(name, RANDOM) != RANDOM] == []
 
 
 @pytest.mark.parametrize(
@@ -82,7 +85,7 @@ def test_a_megabyte_that_nearly_matches_is_masked_in_time(shown, unit):
 
 
 async def test_secrets_and_copies_in_annotations_are_masked(policy):
-    masks = (await read(policy)).masks
+    masks = Masks((await read(policy)).masks)
     secret = {"metadata": {"annotations": {"kapp.k14s.io/original": "x"}}, "data": {"a": "x"}, "stringData": {"b": "x"}}
     assert "'x'" not in repr(masks.hide(secret, ("", "Secret")))
-    assert masks.hide({"binaryData": {"tls.key": "x"}}, ("", "ConfigMap")) == {"binaryData": {"tls.key": "<redacted>"}}
+    assert masks.hide({"binaryData": {"a.p12": "aGk="}}, ("", "ConfigMap")) == {"binaryData": {"a.p12": "<redacted>"}}

@@ -78,7 +78,7 @@ def holders(namespace, value):
             env=env(value),
             values={"extraEnv": {"API_TOKEN": value, "SALT": {"value": value}, "MODE": "plain"}},
             stages=[[{"envVars": [{"name": "patch", "value": {"env": env(value)}}]}]],
-            manifest=secret("inner", namespace, password=value),
+            manifest=secret("inner", namespace, word=value),
             template={"metadata": {"annotations": copy}},
         ),
     ]

@@ -7,7 +7,7 @@ from gateway.model.audit import Entry, Event, now
 from gateway.model.change import Action, Change, Effect, Facts, Method, Rehearsal
 from gateway.model.decision import Asked, Finding, Level, PlanStatus, Visibility
 from gateway.model.errors import Code
-from gateway.model.masks import Masks
+from gateway.model.mask_rules import MaskRules
 from gateway.model.plan import Plan, Reach, Step
 from gateway.model.principal import Identity, Principal
 from gateway.model.target import Place, Resource, Target
@@ -51,7 +51,7 @@ def call(place=SHOP, **fields):
 
 
 def visibility(*places, owner="reviewer", everything=False):
-    masks = Masks(fields=(), named_fields=(), names="token", patterns=(), annotations=())
+    masks = MaskRules(fields=(), named_fields=(), names="token", patterns=(), annotations=())
     answer = {"allow": True, "code": Code.POLICY_DENIED, "reasons": (), "admin": False, "masks": masks}
     return Visibility(**answer, everything=everything, places=places, owner=owner)
 

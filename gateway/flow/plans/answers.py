@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 import orjson
 
 from gateway.flow.plans.draft import Drafted
+from gateway.masking.masks import Masks
 from gateway.model.change import RecordedFailure, Rehearsal, Status
 from gateway.model.decision import Level, PlanStatus
 from gateway.model.edits.diff import ABSENT, diff, path_text
 from gateway.model.kubernetes.objects import CHANGE_CAUSE, Obj
-from gateway.model.masks import Masks
 from gateway.model.plan import Plan, Step
 from gateway.operations import operation_of
 
@@ -117,7 +117,7 @@ def _change(rehearsal: Rehearsal, masks: Masks) -> Obj:
         answer["irreversible"] = rehearsal.facts.irreversible
     if rehearsal.effect.before is None or rehearsal.effect.after is None:
         return answer
-    of = rehearsal.target.resource.type
+    of, masks = rehearsal.target.resource.type, masks.at(rehearsal.change.copies)
     before, after = (masks.hidden(side, of) or {} for side in rehearsal.effect.sides)
     edits = [
         {"path": path_text(edit.path)}

@@ -16,13 +16,13 @@ from gateway.flow.rehearse import Job, Skip
 from gateway.flow.services import Services
 from gateway.graph.loader import Loader
 from gateway.graph.planned import Planned
+from gateway.masking.masks import Masks
 from gateway.masking.probing import refuse_markers
 from gateway.model.audit import Entry, Event
 from gateway.model.change import Action, Change, Ref, Rehearsal
 from gateway.model.edits.diff import ABSENT
 from gateway.model.errors import Code, Failure, invalid
 from gateway.model.kubernetes.objects import Obj
-from gateway.model.masks import Masks
 from gateway.model.plan import MAX_CHANGES, Plan, Reach, Step, check_step_count
 from gateway.model.principal import Principal
 from gateway.model.target import Key

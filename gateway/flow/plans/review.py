@@ -9,6 +9,7 @@ from gateway.flow.call import Call
 from gateway.flow.plans.lifecycle import Lifecycle
 from gateway.flow.plans.undo import propose_undo
 from gateway.flow.records import visibility_of
+from gateway.masking.masks import Masks
 from gateway.model.audit import Entry, Event
 from gateway.model.change import (
     Action,
@@ -23,7 +24,6 @@ from gateway.model.change import (
 from gateway.model.decision import Finding, Level, PlanAction, PlanDecision, PlanStatus
 from gateway.model.errors import Code, Failure
 from gateway.model.kubernetes.objects import Obj
-from gateway.model.masks import Masks
 from gateway.model.plan import Plan, digest
 from gateway.model.principal import Principal
 from gateway.model.target import Target
@@ -108,7 +108,7 @@ class Reviews:
         whole, changes = await asyncio.to_thread(
             lambda: (
                 digest(plan.steps, rehearsals),
-                [_shown(each, visibility.masks, outcomes.get(each.ref)) for each in rehearsals],
+                [_shown(each, Masks(visibility.masks), outcomes.get(each.ref)) for each in rehearsals],
             )
         )
         included = plan.approved_digest or whole
@@ -194,6 +194,7 @@ class Reviews:
 
 
 def _shown(rehearsal: Rehearsal, masks: Masks, outcome: Outcome | None) -> Shown:
+    masks = masks.knowing(value for copy in rehearsal.change.copies for value in copy.values)
     before, after = masks.compared(*rehearsal.effect.sides, rehearsal.target.resource.type)
     how = operation_of(rehearsal.change).how(rehearsal.change)
     return Shown(

@@ -1,0 +1,105 @@
+"""Finds the secrets in a text by the names beside them and by their forms, in time linear in the text."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from ahocorasick_rs import BytesAhoCorasick, Implementation
+
+from gateway.masking import syntax
+from gateway.masking.spots import Span, Spans, merged
+from gateway.model.mask_rules import MaskRules
+
+_LONG = 1000
+_LONGEST_NAME = 320
+_MOST_TEXTS_KEPT = 10_000
+_MOST_SPANS_KEPT = 20
+_PIECE = 2**16
+_REREADS = 8
+"""A harmless value may hold a secret, so it is read again from the inside. No text is read more often than this."""
+
+
+class Finder:
+    def __init__(self, rules: MaskRules) -> None:
+        self._names, self._placeholder = re.compile(rules.names), re.compile(rules.placeholders).fullmatch
+        self._harmless = [(re.compile(name), re.compile(value)) for name, value in rules.harmless]
+        self._patterns = [re.compile(pattern) for pattern in rules.patterns]
+        groups = [(rules.words, None), *((words, re.compile(pattern)) for words, pattern in rules.forms.items())]
+        words = [(_folded(word), form) for words, form in groups for word in words.split("|") if word]
+        self._forms = [form for _, form in words]
+        self._longest_word = max((len(word) for word, _ in words), default=0)
+        self._words = BytesAhoCorasick([word for word, _ in words], implementation=Implementation.DFA)
+        self._exceptions = lru_cache(4096)(self._exceptions_for)
+        self._searched: dict[bytes, Spans] = {}
+
+    def spans(self, text: str) -> Spans:
+        """A change is masked a dozen times on its way, so a long text's few spans are kept, under its hash."""
+        if len(text) <= _LONG:
+            return self.search(text)
+        key = hashlib.sha256(text.encode(errors="replace")).digest()
+        if (known := self._searched.get(key)) is not None:
+            return known
+        if len(spans := self.search(text)) <= _MOST_SPANS_KEPT:
+            if len(self._searched) >= _MOST_TEXTS_KEPT:
+                self._searched.clear()
+            self._searched[key] = spans
+        return spans
+
+    def search(self, text: str) -> Spans:
+        """Like `spans`, for a text that is seen once."""
+        patterns, spans = dict.fromkeys(self._patterns), []
+        done, budget = 0, _REREADS * len(text)
+        for word, position in self._occurrences(text):
+            if form := self._forms[word]:
+                patterns[form] = None
+            elif position >= done:
+                start, done = name_span = syntax.name_at(text, position)
+                if not self.is_secret_name(name := text[start:done]):
+                    continue
+                for start, end in syntax.values_after(text, name_span):
+                    budget -= end - name_span[1] if start >= end else end - start
+                    if start < end and (budget < 0 or self.is_secret(name, text[start:end])):
+                        spans.append((start, end))
+                        done = end
+                    elif budget < 0:
+                        done = max(done, end)
+        for pattern in patterns:
+            spans += self._matches(pattern, text)
+        return merged(spans) if spans else ()
+
+    def is_secret_name(self, name: str) -> bool:
+        return self._exceptions(name[-_LONGEST_NAME:]) is not None
+
+    def is_secret(self, name: str, value: str) -> bool:
+        """Whether a name makes all of this value a secret."""
+        if (exceptions := self._exceptions(name[-_LONGEST_NAME:])) is None:
+            return False
+        value = value.strip()
+        return not (self._placeholder(value) or any(exception.fullmatch(value) for exception in exceptions))
+
+    def _exceptions_for(self, name: str) -> list[re.Pattern[str]] | None:
+        if not self._names.search(name):
+            return None
+        return [value for names, value in self._harmless if names.search(name)]
+
+    def _occurrences(self, text: str) -> Iterator[tuple[int, int]]:
+        """Each word's number and position. Piece by piece, since a list of all could outgrow the text."""
+        for offset in range(0, len(text), _PIECE):
+            piece = _folded(text[offset : offset + _PIECE + self._longest_word])
+            for word, start, _ in self._words.find_matches_as_indexes(piece, overlapping=True):
+                if start < _PIECE:
+                    yield word, offset + start
+
+    def _matches(self, pattern: re.Pattern[str], text: str) -> Iterator[Span]:
+        return (match.span(1) for match in pattern.finditer(text) if match[1] and not self._placeholder(match[1]))
+
+
+@lru_cache(8)
+def finder_for(rules: MaskRules) -> Finder:
+    return Finder(rules)
+
+
+def _folded(text: str) -> bytes:
+    """In lower case, with one byte for each character."""
+    return text.encode("ascii", "replace").lower()

@@ -1,0 +1,146 @@
+"""The cluster as a read tool sees it: objects, tables, events and logs, all masked before the tool has them."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TypeVar
+
+import orjson
+
+from gateway.kube import tables
+from gateway.kube.clusters import Cluster
+from gateway.kube.errors import ClusterRefused
+from gateway.kube.lists import AS_TABLE, Chunk, Row, Selectors, Span
+from gateway.kube.reader import Log, Reader
+from gateway.kube.together import together
+from gateway.masking import cells
+from gateway.masking.masks import Masks
+from gateway.masking.used import CLOSED, UsedSecrets, User, is_a_segment
+from gateway.model.decision import Scope
+from gateway.model.kubernetes.objects import Obj, dig, tidy
+from gateway.model.kubernetes.resources import JOBS, PODS, WORKLOADS
+from gateway.model.principal import Identity
+from gateway.model.target import Resource, Target
+
+T = TypeVar("T")
+
+_SLOW_TO_MASK = 200_000
+"""Bytes. More than this is masked in a thread, so that other callers don't wait for it."""
+_WORTH_A_LIST = 16
+_SUBJECTS = WORKLOADS | {resource.kind: resource for resource in (PODS, JOBS)}
+"""The kinds whose events can quote what a container said or was given."""
+
+
+class MaskedReader(Reader):
+    def __init__(self, cluster: Cluster, identity: Identity | None, scope: Scope, masks: Masks) -> None:
+        super().__init__(cluster, identity, scope.read, scope)
+        self._masks, self._used = masks, UsedSecrets(cluster, identity, masks)
+        self._unmasked = Reader(cluster, identity, scope.read, scope)
+        self._users: dict[tuple[str, str], dict[str, User | None]] = defaultdict(dict)
+        """By kind and namespace, then by name."""
+        self._listed: set[tuple[str, str]] = set()
+
+    async def table(
+        self, resource: Resource, home: str | None, selectors: Selectors, span: Span, *, with_namespace: bool = False
+    ) -> Chunk[Row]:
+        if self._reveals(home):
+            return await super().table(resource, home, selectors, span, with_namespace=with_namespace)
+        whole = cells.needs_objects(resource, self._masks)
+        include = "Object" if whole else "Metadata" if with_namespace else "None"
+        table = tables.as_table(await self._list(resource, home, selectors, span, AS_TABLE, includeObject=include))
+        rows = table["rows"] or []
+        if whole:
+            masks = await self._masks_of([row["object"] for row in rows], resource)
+            await _work(len(orjson.dumps(rows)), partial(cells.mask_rows, rows, resource, masks))
+        else:
+            cells.mask_texts(table, rows, self._masks)
+        return tables.cells(table, with_namespace=with_namespace)
+
+    async def log(self, pod: Target, options: Mapping[str, str]) -> Log:
+        if self._reveals(pod.namespace):
+            return await super().log(pod, options)
+        self._keep_inside(pod.resource, pod.namespace)
+        reading = asyncio.create_task(super().log(pod, options))
+        try:
+            await self._find_users(PODS, pod.namespace, {pod.name})
+            await self._used.read([user := self._users[PODS.kind, pod.namespace].get(pod.name)])
+            log, masks = await reading, self._used.masks_for(user)
+        finally:
+            if not reading.cancel() and not reading.cancelled():
+                reading.exception()
+        return log._replace(text=await _work(log.fetched, partial(masks.text, log.text)))
+
+    async def _list(
+        self, resource: Resource, home: str | None, selectors: Selectors, span: Span, accept: str, **options: str
+    ) -> Obj:
+        if not self._reveals(home):
+            cells.refuse_guessing(resource, selectors, self._masks)
+        return await super()._list(resource, home, selectors, span, accept, **options)
+
+    async def _shown(self, objects: list[Obj], resource: Resource) -> list[Obj]:
+        pairs = zip(map(tidy, objects), await self._masks_of(objects, resource), strict=True)
+        return await _work(
+            len(orjson.dumps(objects)),
+            lambda: [masks.hide(obj, resource.type) if masks else obj for obj, masks in pairs],
+        )
+
+    def _reveals(self, home: str | None) -> bool:
+        """For None, whether it does anywhere in the cluster."""
+        return self.scope.reveal.whole if home is None else self.scope.reveal.covers(home)
+
+    async def _masks_of(self, objects: list[Obj], resource: Resource) -> list[Masks | None]:
+        masked = [obj for obj in objects if not self._reveals(_home_of(obj, resource))]
+        users = await self._subjects_of(masked) if resource.kind == "Event" else [User.of(obj) for obj in masked]
+        if resource.kind in _SUBJECTS and resource.type == _SUBJECTS[resource.kind].type:
+            # A diagnosis reads pods, and then their logs. An object without a spec is only its metadata.
+            for obj, user in zip(masked, users, strict=True):
+                if "spec" in obj:
+                    self._users[resource.kind, obj["metadata"]["namespace"]][obj["metadata"]["name"]] = user
+        await self._used.read(users)
+        masks = {id(obj): self._used.masks_for(user) for obj, user in zip(masked, users, strict=True)}
+        return [masks.get(id(obj)) for obj in objects]
+
+    async def _subjects_of(self, events: list[Obj]) -> list[User | None]:
+        subjects = [_subject(event) for event in events]
+        wanted: dict[tuple[str, str], set[str]] = defaultdict(set)
+        for kind, namespace, name in subjects:
+            if kind in _SUBJECTS and namespace and is_a_segment(name):
+                wanted[kind, namespace].add(name)
+        await together(
+            partial(self._find_users, _SUBJECTS[kind], namespace, names) for (kind, namespace), names in wanted.items()
+        )
+        return [self._users[kind, namespace].get(name) for kind, namespace, name in subjects]
+
+    async def _find_users(self, resource: Resource, namespace: str, names: set[str]) -> None:
+        async def read(name: str) -> None:
+            users[name] = User.of(await self._used.get(resource.path(namespace, name)))
+
+        def named(obj: Obj) -> tuple[str, User | None]:
+            return obj["metadata"]["name"], User.of(obj)
+
+        users = self._users[place := (resource.kind, namespace)]
+        if len(names - users.keys()) > _WORTH_A_LIST and place not in self._listed:
+            try:
+                users.update(await self._unmasked.collect(resource, namespace, Selectors(), named))
+                self._listed.add(place)
+            except ClusterRefused as refusal:
+                if refusal.status not in CLOSED:
+                    raise
+        if place not in self._listed:
+            await together(partial(read, name) for name in names - users.keys())
+
+
+async def _work(size: int, work: Callable[[], T]) -> T:
+    return work() if size < _SLOW_TO_MASK else await asyncio.to_thread(work)
+
+
+def _subject(event: Obj) -> tuple[str, str, str]:
+    subject = event.get("involvedObject") or event.get("regarding")
+    kind, name = (str(dig(subject, field) or "") for field in ("kind", "name"))
+    return kind, dig(event, "metadata", "namespace") or "", name
+
+
+def _home_of(obj: Obj, resource: Resource) -> str:
+    metadata = obj.get("metadata") or {}
+    return resource.home(metadata.get("namespace", ""), metadata.get("name", ""))

@@ -1,0 +1,174 @@
+"""Reads the value that stands beside a name, in YAML, JSON, INI, XML, a shell command, a URL's query or a log line.
+
+A text doesn't say which of these it is, so the characters around the name decide. Where they leave a doubt, the value
+ends early: a mask must not take a command along. No expression here looks far beyond what it takes. A repeated
+`(?:(?>…))` keeps Python before 3.11.5 from taking part of a round that has failed.
+"""
+
+import re
+import string
+
+from gateway.masking.spots import Span
+
+_NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
+_NAME = re.compile(r"[A-Za-z0-9_.-]{0,120}")
+_LOOK_BACK = 200
+
+_SEPARATOR = re.compile(
+    r"""
+      (?P<pair> \\?["']? ,? \s{1,80}+ \\?["']? value \\?["']? [ ]?[:=][ \t]{0,8} | ","value": )
+    | (?P<element> </(?:name|key)> \s{0,80}+ <(?:value|string)> | "?> )
+    | (?P<item> \\?["'] , \s{0,80}+ (?=\\?["']) | ["']? \r?\n [ ]{0,80}+ -[ ] )
+    | (?:\\?["']\]?)? [ \t]{0,40}+ (?: (?P<equals> :=|=>|=(?!=) ) | (?P<colon> :(?!:) ) ) (?P<gap> [ \t]{0,80}+ )
+    | (?P<space> [ \t]{1,80}+ )
+    """,
+    re.VERBOSE,
+)
+_STARTS_A_LINE = re.compile(r"""[ \t]*+(?:[-#;] *+)?["']?""")
+_SCHEME = re.compile(r"(?i:bearer|basic|token|api-?key|splunk|ssws|bot) (?=\S)")
+_QUOTED = {
+    '"': re.compile(r'(?:(?>[^"\\\n]++|\\.))*+'),
+    "'": re.compile(r"(?:(?>[^'\n]++|''))*+"),
+    '\\"': re.compile(r'(?:(?>[^"\\\n]++|\\\\\\"|\\[^"\n]))*+'),
+}
+_TOKEN = re.compile(
+    r"""(?:(?>
+      [^\s"'`;&|,)}\]<\\$]++
+    | ["')}\]] (?=[^\s"',;:)}\]/>\\])
+    | [;&|,] (?![\s;&|"']|$|[\w.-]{1,40}=|[a-z/.]{2,40}(?:\s|$))
+    | \\(?![nrt"]) | \$(?!\() | <(?!/)
+    ))*+""",
+    re.VERBOSE,
+)
+_CLOSERS = re.compile(r"""["')}\],]{1,8}(?=\r?\n|\Z)""")
+_REST_OF_LINE = re.compile(r"(?:(?>[^\s]++|[ \t]++(?![\s#]|&&|\|\||$)))*+")
+_ENDS_A_LINE = re.compile(r";?[ \t]{0,80}+(?:#|\r?\n|\Z)")
+_CONNECTION_VALUE = re.compile(r"""[^;="'\n]{1,100}+(?=;[A-Z][A-Za-z ]{1,30}=)""")
+_ELEMENT_TEXT = re.compile(r"<!\[CDATA\[([^\]\n]*+)|\s{0,80}+([^<\s](?:(?>[^<\s]++|[ ](?![\s<])))*+)(?=\s{0,80}+</)")
+_PROSE = re.compile(r"[A-Za-z][a-z']{0,20}+(?::| [A-Za-z\"])")
+_BLOCK = re.compile(r"[|>][-+0-9]{0,2}[ \t]{0,80}+\r?\n")
+_NEXT_ITEM = re.compile(r"\r?\n[ ]{0,80}+-[ ]")
+_NEXT_QUOTED_ITEM = re.compile(r"""(?:\[|["'],)\s{0,80}+(?=["'])""")
+
+
+def name_at(text: str, position: int) -> Span:
+    """The name that goes through a position."""
+    head = text[max(0, position - 120) : position]
+    return position - len(head) + len(head.rstrip(_NAME_CHARACTERS)), _end(_NAME, text, position)
+
+
+def without_scheme(text: str, start: int) -> int:
+    """Where the token in `Bearer TOKEN` starts."""
+    return scheme.end() if (scheme := _SCHEME.match(text, start)) else start
+
+
+def values_after(text: str, name: Span) -> list[Span]:
+    """The value of a name, or each of its values. None if the name is only a word."""
+    if not (separator := _SEPARATOR.match(text, name[1])):
+        return []
+    window = text[max(0, name[0] - _LOOK_BACK) : name[0]]
+    before, at = window.rpartition("\n")[2], separator.end()
+    first, is_flag = bool(_STARTS_A_LINE.fullmatch(before)), text[name[0]] == "-"
+    if separator["element"]:
+        content = _ELEMENT_TEXT.match(text, at)
+        return [content.span(content.lastindex or 0)] if content else []
+    if separator["pair"]:
+        return [_quoted(text, at) or (_line if "\n" in separator[0] else _token)(text, at)]
+    if separator["item"] or separator["space"]:
+        if is_flag or (separator["item"] and before.endswith(("('", '("'))):
+            value = _quoted(text, at) or _token(text, at)
+            return [] if text.startswith(("-", ">"), value[0]) else [value]
+        return _directive(text, at) if first and separator["space"] else []
+    if _closes_a_quote(text, before + text[name[0] : at], at):
+        return []
+    if value_in_quotes := _quoted(text, at):
+        return [value_in_quotes]
+    if _NEXT_QUOTED_ITEM.match(text, at):
+        return _quoted_items(text, at)
+    if separator["equals"]:
+        return _assigned(text, name, at, first=first and not is_flag, spaced=bool(separator["gap"]))
+    if first and (separator["gap"] or _NEXT_ITEM.match(text, at)):
+        return _yaml_value(text, at, indent=len(before.rstrip("\"'")))
+    if separator["gap"]:
+        return [] if _PROSE.match(text, without_scheme(text, at)) else [_token(text, at)]
+    # Without a space, a colon mostly stands before a port or a tag. Go's structs and `${NAME:-default}` are not so.
+    if before.endswith("${"):
+        return [] if text.startswith(("?", "+"), at) else [_token(text, at + text.startswith(("-", "="), at))]
+    return [_token(text, at)] if before.endswith(("{", "[", '"')) or text[name[0]].isupper() else []
+
+
+def _assigned(text: str, name: Span, at: int, *, first: bool, spaced: bool) -> list[Span]:
+    if spaced and text[name[1]] == "=" and text[at - 2] == "=":
+        # In `PASSWORD= psql`, the value is empty.
+        return _directive(text, at) if first else []
+    if first and spaced:
+        return [_line(text, at)]
+    if text[name[0] : name[1]] in ("Password", "Pwd", "PWD") and (value := _CONNECTION_VALUE.match(text, at)):
+        return [value.span()]
+    start, end = _token(text, at)
+    return [(start, _end(_CLOSERS, text, end) if first and text[name[0] - 1 : name[0]] not in ('"', "'") else end)]
+
+
+def _directive(text: str, at: int) -> list[Span]:
+    """`requirepass VALUE`. A line that goes on after the value is a sentence."""
+    quoted = _quoted(text, at)
+    start, end = quoted or _token(text, at)
+    return [(start, end) if _ENDS_A_LINE.match(text, end + bool(quoted)) else (end, end)]
+
+
+def _yaml_value(text: str, at: int, *, indent: int) -> list[Span]:
+    if header := _BLOCK.match(text, at):
+        lines = re.compile(rf"(?:(?>[ ]{{{indent + 1}}}[^\n]*+\n?|[ \t\r]*+\n))*+")
+        block = text[header.end() : _end(lines, text, header.end())]
+        return [(header.end() + len(block) - len(block.lstrip()), header.end() + len(block.rstrip()))]
+    items: list[Span] = []
+    while dash := _NEXT_ITEM.match(text, at):
+        quoted = _quoted(text, dash.end())
+        start, end = quoted or _line(text, dash.end())
+        if not quoted and (": " in text[start:end] or text[end - 1] == ":"):
+            return [*items, (end, end)]
+        items.append((start, end))
+        at = end + bool(quoted)
+    return items or [_line(text, at)]
+
+
+def _quoted_items(text: str, at: int) -> list[Span]:
+    items = []
+    while (opening := _NEXT_QUOTED_ITEM.match(text, at)) and (item := _quoted(text, opening.end())):
+        items.append(item)
+        at = item[1]
+    return items
+
+
+def _closes_a_quote(text: str, line: str, at: int) -> bool:
+    """As in `echo "Password: "; read x`."""
+    quote = text[at : at + 1]
+    if quote not in ('"', "'") or len(line) >= _LOOK_BACK or line.count(quote) % 2 == 0:
+        return False
+    return not text[at + 1 : at + 2].isalnum()
+
+
+def _quoted(text: str, at: int) -> Span | None:
+    for quote, content in _QUOTED.items():
+        if text.startswith(quote, at):
+            start = without_scheme(text, at + len(quote))
+            end = _end(content, text, start)
+            # A shell runs what stands in `$(…)`.
+            command = text.find("$(", start, end) if quote != "'" else -1
+            return start, command if command >= 0 and text.find(")", command, end) >= 0 else end
+    return None
+
+
+def _token(text: str, at: int) -> Span:
+    start = without_scheme(text, at)
+    return start, _end(_TOKEN, text, start)
+
+
+def _line(text: str, at: int) -> Span:
+    start = without_scheme(text, at)
+    end = _end(_REST_OF_LINE, text, start)
+    return start, end - text.endswith((",", ";"), start, end)
+
+
+def _end(expression: re.Pattern[str], text: str, at: int) -> int:
+    return match.end() if (match := expression.match(text, at)) else at

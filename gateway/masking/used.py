@@ -1,0 +1,129 @@
+"""Reads the Secrets that objects use, so that their values can be masked wherever they have got to."""
+
+import asyncio
+import base64
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from http import HTTPStatus
+from typing import NamedTuple, Self
+
+from gateway.graph.edges import uses
+from gateway.kube.clusters import Cluster
+from gateway.kube.errors import ClusterRefused
+from gateway.kube.together import together
+from gateway.masking.masks import Masks
+from gateway.masking.spots import around
+from gateway.masking.walk import Type
+from gateway.model.change import SecretCopy
+from gateway.model.errors import Failure
+from gateway.model.kubernetes.objects import Obj, dig
+from gateway.model.kubernetes.resources import SECRETS
+from gateway.model.principal import Identity
+from gateway.model.target import segment
+from gateway.worker import in_thread_if_large
+
+CLOSED = (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
+"""With these, names and forms must do. Any other failure fails the call, or a bad moment would unmask a value."""
+
+
+class User(NamedTuple):
+    """As much of an object as says what to mask in it, in its log and in its events."""
+
+    namespace: str
+    secrets: frozenset[str]
+    names: frozenset[str]
+    """Its name, namespace and labels. These are shown, so masking one elsewhere would only tell a Secret's value."""
+
+    @classmethod
+    def of(cls, obj: Obj | None) -> Self | None:
+        if not obj or not (secrets := secrets_named_by(obj)) or not (namespace := dig(obj, "metadata", "namespace")):
+            return None
+        metadata = obj["metadata"]
+        names = {namespace, metadata.get("name", ""), *(metadata.get("labels") or {}).values(), *secrets}
+        return cls(namespace, secrets, frozenset(names))
+
+
+def secrets_named_by(obj: Obj) -> frozenset[str]:
+    # A custom resource may have anything where a pod has its volumes.
+    with suppress(AttributeError, KeyError, TypeError):
+        return frozenset(use.name for use in uses(obj, (SECRETS,)))
+    return frozenset()
+
+
+class UsedSecrets:
+    """For one call, in which it reads each Secret once. The values leave it only as masks."""
+
+    def __init__(self, cluster: Cluster, identity: Identity | None, masks: Masks) -> None:
+        self._cluster, self._identity, self._masks = cluster, identity, masks
+        self._values: dict[tuple[str, str], list[str]] = {}
+        self._locks: dict[tuple[str, str], asyncio.Lock] = {}
+        self._knowing: dict[frozenset[str], Masks] = {}
+
+    async def read(self, users: Iterable[User | None]) -> None:
+        wanted = {(user.namespace, name) for user in users if user for name in user.secrets} - self._values.keys()
+        if wanted:
+            await together(partial(self._read, *each) for each in wanted)
+
+    def masks_for(self, user: User | None) -> Masks:
+        """After `read`."""
+        if user is None:
+            return self._masks
+        values = frozenset(value for name in user.secrets for value in self._values_for(user, name))
+        if values not in self._knowing:
+            self._knowing[values] = self._masks.knowing(values)
+        return self._knowing[values]
+
+    def copies_in(self, obj: Obj, of: Type, user: User) -> Iterator[SecretCopy]:
+        """After `read`: the values of an object that are masked, or masked further, for what its Secrets hold."""
+        by_rules = {spot.trail: spot.spans for spot in self._masks.spots(obj, of)}
+        spots = [spot for spot in self.masks_for(user).spots(obj, of) if by_rules.get(spot.trail) != spot.spans]
+        for name in sorted(user.secrets) if spots else ():
+            own = self._masks.knowing(self._values_for(user, name))
+            for spot in spots:
+                if own.spans(spot.value) != self._masks.spans(spot.value):
+                    parts = tuple(around(spot.value, spot.spans))
+                    yield SecretCopy(trail=spot.trail, secret=name, around=parts, values=tuple(spot.secrets))
+
+    async def get(self, path: str) -> Obj | None:
+        """As the gateway itself, so that a caller with fewer rights is not shown more; failing that, as the caller."""
+        for identity in (None, self._identity) if self._identity else (None,):
+            try:
+                found: Obj = (await self._cluster.connection.request("GET", path, identity=identity)).json()
+            except ClusterRefused as refusal:
+                if refusal.status not in CLOSED:
+                    raise
+                if refusal.status == HTTPStatus.NOT_FOUND:
+                    break
+            else:
+                return found
+        return None
+
+    def _values_for(self, user: User, secret: str) -> Iterator[str]:
+        return (value for value in self._values[user.namespace, secret] if value.strip() not in user.names)
+
+    async def _read(self, namespace: str, name: str) -> None:
+        async with self._locks.setdefault((namespace, name), asyncio.Lock()):
+            if (namespace, name) not in self._values:
+                secret = await self.get(SECRETS.path(namespace, name)) if is_a_segment(name) else None
+                texts = [*_texts(dig(secret, "data") or {})]
+                # A program prints the password out of its database's URL as readily as the URL.
+                inner = await in_thread_if_large(texts, self._secrets_within, texts)
+                self._values[namespace, name] = texts + inner
+
+    def _secrets_within(self, texts: list[str]) -> list[str]:
+        return [text[start:end] for text in texts for start, end in self._masks.spans(text)]
+
+
+def is_a_segment(name: str) -> bool:
+    with suppress(Failure):
+        return bool(segment(name, "name"))
+    return False
+
+
+def _texts(data: Obj) -> Iterator[str]:
+    for encoded in data.values():
+        try:
+            yield base64.b64decode(encoded or "").decode()
+        except ValueError:
+            yield encoded
