@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from itertools import repeat
 from typing import Any, NamedTuple
 
+import orjson
+
 from gateway.model.change import Trail
 
 REDACTED = "<redacted>"
@@ -41,6 +43,11 @@ class Spot(NamedTuple):
     def cover_each(self, markers: Iterable[str]) -> None:
         """With one marker for each of its `secrets`."""
         self.holder[self.key] = _filled(self.value, self.spans, markers) if self.spans else next(iter(markers))
+
+
+def has_markers(value: Any) -> bool:
+    text = orjson.dumps(value).decode()
+    return any(marker in text for marker in MARKERS)
 
 
 def merged(spans: Iterable[Span]) -> Spans:

@@ -20,6 +20,7 @@ class Event(StrEnum):
     PLAN_CANCELED = "plan_canceled"
     PLAN_EXPIRED = "plan_expired"
     REVIEW_REFUSED = "review_refused"
+    VALUES_SHOWN = "values_shown"
     PLAN_STARTED = "plan_started"
     PLAN_POSTPONED = "plan_postponed"
     STOP_REQUESTED = "stop_requested"

@@ -77,6 +77,10 @@ class Change(Value):
     reverses: tuple[Reversed, ...] = ()
     sets_masked: bool = False
     """It counts as an effect even if the value stays the same, or the agent would learn that it had guessed right."""
+    literal: Any = Field(default=None, repr=False)
+    """The agent's own arguments, where the body holds more than those."""
+    generated: tuple[str, ...] = ()
+    """The keys of a Secret whose values the gateway has drawn."""
     copies: tuple[SecretCopy, ...] = ()
     """Mask its effect with `masks.at(copies)`."""
 

@@ -175,6 +175,8 @@ class PlanDecision(Decision):
     """Whether approving takes a deliberate second action."""
     show_token: StrictBool
     """Whether this caller may see the token."""
+    show_written: StrictBool = False
+    """Whether this caller may see, unmasked, what the agent itself wrote."""
 
 
 class Visibility(Decision):

@@ -86,6 +86,8 @@ class Outline:
     findings: Counter[tuple[str, str]]
     """By effect and title."""
     warnings: int
+    hidden: list[str]
+    """The new values that the agent wrote and that the page masks."""
     clusters: list[str]
     left_out: int
     fates: list[tuple[str, str]]
@@ -142,6 +144,7 @@ def outline(review: Review) -> Outline:
             (note.finding.effect, note.finding.title or note.finding.rule) for note in notes if note.finding
         ),
         warnings=sum(note.finding is None for note in notes),
+        hidden=[f"{place} of {change.target}" for change in active for place in change.hidden],
         clusters=sorted({place.cluster for place in plan.places}),
         left_out=len(sections) - len(included),
         fates=_fates(active) if plan.status is PlanStatus.PARTIAL_APPLIED else [],

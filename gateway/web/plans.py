@@ -10,6 +10,7 @@ from starlette.routing import Route
 from gateway.model.decision import Level, PlanStatus
 from gateway.model.errors import Code, Failure, invalid
 from gateway.model.plan import Plan
+from gateway.web.diffs import yaml_diff
 from gateway.web.outline import outline
 from gateway.web.page_request import PageRequest, Site
 
@@ -29,6 +30,7 @@ def routes(site: Site) -> list[Route]:
         site.page("/plans/{plan_id}", _show),
         site.page("/plans/{plan_id}/drift", _drift),
         site.page("/plans/{plan_id}/progress", _progress),
+        site.form("/plans/{plan_id}/written", _written),
         site.form("/plans/{plan_id}/approve", _approve),
         site.form("/plans/{plan_id}/run", _run),
         site.form("/plans/{plan_id}/reject", _reject),
@@ -83,6 +85,13 @@ async def _check_drift(page_request: PageRequest, plan: Plan, seconds: float) ->
 async def _progress(page_request: PageRequest) -> Response:
     plan, done = await page_request.reviews.progress(page_request.person, _plan_id(page_request))
     return JSONResponse({"status": plan.status, "version": plan.version, "done": done})
+
+
+async def _written(page_request: PageRequest) -> Response:
+    plan_id = _plan_id(page_request)
+    written = await page_request.reviews.written(page_request.person, plan_id)
+    texts = await asyncio.to_thread(lambda: [(each, yaml_diff(None, each.arguments)) for each in written])
+    return await page_request.render("written.html", plan_id=plan_id, written=texts)
 
 
 async def _approve(page_request: PageRequest) -> Response:

@@ -23,7 +23,7 @@ prometheus:
 
 # The rest is optional.
 #
-# whitelist: [restart_workload, scale_workload]    # by default, all ten write tools
+# whitelist: [restart_workload, scale_workload]    # by default, all write tools
 # levels: {scale_workload: MEDIUM}                 # the others keep the level in risk/risk.rego
 # lifetimes: {draft: 30m, review: 30m, token: 15m}
 # max_open_plans: 50

@@ -9,6 +9,7 @@ tiers := {
 	"rollback_workload": "LOW",
 	"apply_k8s": "MEDIUM",
 	"patch_k8s": "MEDIUM",
+	"edit_config": "MEDIUM",
 	"delete_k8s": "MEDIUM",
 	"delete_k8s_collection": "HIGH",
 	"drain_node": "HIGH",

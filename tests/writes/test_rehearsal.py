@@ -16,7 +16,7 @@ from tests.harness.cluster import (
     statefulset,
 )
 from tests.harness.properties import in_thread
-from tests.harness.steps import apply, delete, patch, restart, retag, scale
+from tests.harness.steps import apply, delete, patch, restart, retag, scale, step
 from tests.harness.users import ToolError
 from tests.writes.support import WORKLOADS, add_budget, drain, evict, rollback, sweep, thing
 
@@ -132,6 +132,7 @@ async def test_no_rehearsal_changes_anything(cluster, namespace, machine, proxy,
     sound += [
         apply(*absent),
         patch(others[1], {"data": None}),
+        step("edit_config", namespace=home, name="app", key="a", old="1", new="2"),
         delete(thing("v1", "Namespace", home)),
         sweep(home, "po"),
     ]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 import orjson
 
@@ -9,7 +10,7 @@ from gateway.flow.plans.draft import Drafted
 from gateway.masking.masks import Masks
 from gateway.model.change import RecordedFailure, Rehearsal, Status
 from gateway.model.decision import Level, PlanStatus
-from gateway.model.edits.diff import ABSENT, diff, path_text
+from gateway.model.edits.diff import ABSENT, Edit, diff, path_text
 from gateway.model.kubernetes.objects import CHANGE_CAUSE, Obj
 from gateway.model.plan import Plan, Step
 from gateway.operations import operation_of
@@ -120,12 +121,7 @@ def _change(rehearsal: Rehearsal, masks: Masks) -> Obj:
     of, masks = rehearsal.target.resource.type, masks.at(rehearsal.change.copies)
     before, after = (masks.hidden(side, of) or {} for side in rehearsal.effect.sides)
     edits = [
-        {"path": path_text(edit.path)}
-        | {
-            side: _short(value)
-            for side, value in (("before", edit.before), ("after", edit.after))
-            if value is not ABSENT
-        }
+        {"path": path_text(edit.path)} | _sides(edit)
         for edit in diff(before, after)
         if edit.path[-1] != CHANGE_CAUSE or not operation_of(rehearsal.change).composed
     ]
@@ -133,6 +129,23 @@ def _change(rehearsal: Rehearsal, masks: Masks) -> Obj:
     if any(masks.spots(after, of)):
         answer["masked"] = "not compared"
     return answer
+
+
+def _sides(edit: Edit) -> Obj:
+    """Of a long text, from the first line that differs to the last."""
+    before, after = edit.before, edit.after
+    if isinstance(before, str) and isinstance(after, str) and max(len(before), len(after)) > _LONGEST_VALUE:
+        old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
+        head = _shared(old, new)
+        tail = _shared(old[head:][::-1], new[head:][::-1])
+        before, after = (
+            "…" * bool(head) + "".join(side[head : len(side) - tail]) + "…" * bool(tail) for side in (old, new)
+        )
+    return {side: _short(value) for side, value in (("before", before), ("after", after)) if value is not ABSENT}
+
+
+def _shared(left: list[str], right: list[str]) -> int:
+    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(left, right, strict=False)))
 
 
 def _short(value: object) -> object:

@@ -16,6 +16,7 @@ from gateway.flow.rehearse import Job, Skip
 from gateway.flow.services import Services
 from gateway.graph.loader import Loader
 from gateway.graph.planned import Planned
+from gateway.masking.authored import with_generated
 from gateway.masking.masks import Masks
 from gateway.masking.probing import refuse_markers
 from gateway.model.audit import Entry, Event
@@ -115,7 +116,7 @@ class Draft:
         access = ClusterAccess(admitted.cluster, self._caller, admitted.decision)
         preview = access.preview(self.base.id, self._planned)
         changes = await admitted.tool.function(preview, **admitted.arguments)
-        await in_thread_if_large([change.body for change in changes], _screen, changes)
+        changes = await in_thread_if_large([change.body for change in changes], _screened, changes)
         rehearsals = await self.assessed(call, access, changes, preview.seen)
         repeat = admitted.arguments if admitted.tool.repeats else None
         fields = {"description": request.description, "wait_seconds": request.wait_seconds, "repeat": repeat}
@@ -165,11 +166,12 @@ class Draft:
         return self.added[-1]
 
 
-def _screen(changes: list[Change]) -> None:
+def _screened(changes: list[Change]) -> list[Change]:
     for change in changes:
         if len(orjson.dumps(change.body)) > _LARGEST_REQUEST:
             raise Failure(Code.TOO_LARGE, f"{change.target} passes the API server's limit of 3 MB. Split it up.")
         refuse_markers(change)
+    return [with_generated(change) for change in changes]
 
 
 def _warnings(rehearsals: list[Rehearsal]) -> tuple[str, ...]:

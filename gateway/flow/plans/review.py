@@ -1,15 +1,18 @@
-"""Plans as people deal with them. Nothing that leaves this module holds a masked value."""
+"""Plans as people deal with them. No value that the cluster holds leaves this module unmasked."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from gateway.flow.call import Call
 from gateway.flow.plans.lifecycle import Lifecycle
 from gateway.flow.plans.undo import propose_undo
 from gateway.flow.records import visibility_of
+from gateway.masking.authored import hidden_from_approver, literal
 from gateway.masking.masks import Masks
+from gateway.masking.spots import has_markers
 from gateway.model.audit import Entry, Event
 from gateway.model.change import (
     Action,
@@ -27,6 +30,7 @@ from gateway.model.kubernetes.objects import Obj
 from gateway.model.plan import Plan, digest
 from gateway.model.principal import Principal
 from gateway.model.target import Target
+from gateway.model.text import some
 from gateway.operations import operation_of
 from gateway.store.audit import AuditFilter
 from gateway.store.paging import Page
@@ -56,6 +60,8 @@ class Shown:
     findings: tuple[Finding, ...]
     warnings: tuple[str, ...]
     facts: Facts
+    hidden: tuple[str, ...]
+    """Where a mask covers a new value that the agent wrote."""
     status: Status | None
     """None if it was never sent."""
     error: RecordedFailure | None
@@ -75,6 +81,15 @@ class Review:
     timeline: list[Entry]
     """Oldest first, without the agent's calls."""
     undos: list[Plan]
+
+
+class Written(NamedTuple):
+    """The agent's own arguments for a change in which a mask hides some of them."""
+
+    ref: Ref
+    target: Target
+    hidden: tuple[str, ...]
+    arguments: Obj
 
 
 class Reviews:
@@ -128,6 +143,19 @@ class Reviews:
             timeline=await self._timeline(plan),
             undos=await store.plans.undos_of(plan.id),
         )
+
+    async def written(self, person: Principal, plan_id: str) -> list[Written]:
+        """What the page masks of the agent's own words. It is on the record before it is returned."""
+        async with self._recorded(person, "show") as call:
+            plan, decision = await self._lifecycle.view(call, plan_id)
+            if not decision.show_written:
+                raise Failure(Code.POLICY_DENIED, "Only those who may approve this plan see what its masks hide.")
+        masks = Masks((await visibility_of(self.services, person, places=False)).masks)
+        rehearsals = await self.services.store.plans.rehearsals(plan.id)
+        written = await asyncio.to_thread(lambda: list(filter(None, (_written(each, masks) for each in rehearsals))))
+        names = some((str(each.target) for each in written), 20)
+        await self.services.ledger.add(call.entry(Event.VALUES_SHOWN, reasons=(f"Of: {names or 'nothing'}.",)))
+        return written
 
     async def _timeline(self, plan: Plan) -> list[Entry]:
         audit = self.services.store.audit
@@ -193,6 +221,12 @@ class Reviews:
             raise
 
 
+def _written(rehearsal: Rehearsal, masks: Masks) -> Written | None:
+    hidden, arguments = _shown(rehearsal, masks, None).hidden, literal(rehearsal.change)
+    arguments = arguments if isinstance(arguments, dict) else {"patches": arguments}
+    return Written(rehearsal.ref, rehearsal.target, hidden, arguments) if hidden else None
+
+
 def _shown(rehearsal: Rehearsal, masks: Masks, outcome: Outcome | None) -> Shown:
     masks = masks.knowing(value for copy in rehearsal.change.copies for value in copy.values)
     before, after = masks.compared(*rehearsal.effect.sides, rehearsal.target.resource.type)
@@ -213,6 +247,7 @@ def _shown(rehearsal: Rehearsal, masks: Masks, outcome: Outcome | None) -> Shown
         findings=rehearsal.findings,
         warnings=rehearsal.warnings + rehearsal.private_warnings,
         facts=rehearsal.facts,
+        hidden=tuple(hidden_from_approver(rehearsal, masks)) if has_markers(after) else (),
         status=outcome.status if outcome else None,
         error=outcome.error if outcome else None,
     )

@@ -27,7 +27,7 @@ async def patch_k8s(
     namespace: Namespace | None = None,
 ) -> list[Change]:
     """Change some fields of any object. `patches` is a list of RFC 6902 operations, or an object: a merge patch, which
-    replaces lists whole."""
+    replaces lists whole. In a Secret's stringData, the value <generate> becomes a random one that nobody sees."""
     target = cluster.target(await cluster.resource(api_group, resource), namespace, name)
     await cluster.get(target)
     return [patching(target, patches)]

@@ -55,4 +55,5 @@ async def update_image_tag(
     if all((image.tag, image.digest) == (tag, digest) for image in images.values()):
         # No revision follows, so a new cause would overwrite the current revision's.
         return [setting(target, *operations, warnings=[f"It has the tag {tag} already, so nothing changes."])]
-    return [setting(target, *operations, cluster.cause(f"image tag {tag}"), warnings=warnings)]
+    change = setting(target, *operations, cluster.cause(f"image tag {tag}"), warnings=warnings)
+    return [change.replace(literal={"newImageTag": new_image_tag})]

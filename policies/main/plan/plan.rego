@@ -22,6 +22,7 @@ decision := object.union(_outcome, {
 	],
 	"confirm": review.confirm,
 	"show_token": _show_token,
+	"show_written": _show_written,
 }) if {
 	settings.loaded
 }
@@ -96,6 +97,11 @@ _show_token if {
 	_outcome.status == "APPROVED"
 	review.is_approver
 }
+
+# What the agent itself wrote is never hidden from those who answer for it.
+default _show_written := false
+
+_show_written if review.is_approver
 
 _refusal := ["TOKEN_INVALID", token.fault] if {
 	input.action == "apply"

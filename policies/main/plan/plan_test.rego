@@ -130,17 +130,18 @@ test_running_without_a_token[name] if {
 	_outcome(_decide("run", caller, object.union(_approved, asked), {})) == expected
 }
 
-test_who_may_reject_cancel_and_see_the_token[name] if {
+test_who_may_reject_cancel_and_see_the_token_and_what_the_agent_wrote[name] if {
 	some name, [caller, expected] in {
-		"proposer": [fixture.agent, [false, true, true]],
-		"owner": [fixture.person("sre", []), [false, true, false]],
-		"approver": [fixture.reviewer, [true, true, true]],
-		"onlooker": [fixture.person("guest", []), [false, false, false]],
+		"proposer": [fixture.agent, [false, true, true, false]],
+		"owner": [fixture.person("sre", []), [false, true, false, false]],
+		"approver": [fixture.reviewer, [true, true, true, true]],
+		"onlooker": [fixture.person("guest", []), [false, false, false, false]],
 	}
 	expected == [
 		_decide("reject", caller, _approved, {}).allow,
 		_decide("cancel", caller, _approved, {}).allow,
 		_decide("view", caller, _approved, {}).show_token,
+		_decide("view", caller, _approved, {}).show_written,
 	]
 }
 
