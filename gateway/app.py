@@ -45,7 +45,7 @@ async def serving(settings: Settings) -> AsyncIterator[Services]:
         clusters = Clusters.load(settings)
         stack.push_async_callback(clusters.close)
         # The store comes last, so that a start that fails neither makes nor migrates one.
-        policy = await stack.enter_async_context(Policy.start(settings))
+        policy = await stack.enter_async_context(Policy.start(settings, clusters))
         store = await stack.enter_async_context(Store.open(settings))
         ledger = Ledger(store)
         await policy.report_to(lambda reload: record_reload(ledger, reload))

@@ -2,7 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -12,7 +13,9 @@ from gateway.kube.clusters import Cluster, Clusters
 from gateway.kube.errors import ClusterRefused
 from gateway.model.errors import Code, Failure, SetupError
 from gateway.model.kubernetes.objects import Obj, dig
+from gateway.policy.data import nearest
 from gateway.policy.engine import Policy
+from gateway.policy.names import Name
 from gateway.settings import Settings
 from gateway.store.folder import DATABASE_FILE
 from gateway.store.keyring import Keyring
@@ -128,7 +131,12 @@ async def _prometheus(cluster: Cluster) -> list[Check]:
 
 
 async def _policy(settings: Settings) -> list[Check]:
-    async with Policy.start(settings) as policy:
+    async with AsyncExitStack() as stack:
+        clusters = Clusters(())
+        with suppress(SetupError):  # The kubeconfig has a check of its own.
+            clusters = Clusters.load(settings)
+        stack.push_async_callback(clusters.close)
+        policy = await stack.enter_async_context(Policy.start(settings, clusters))
         try:
             revision = await policy.ready()
         except Failure as failure:
@@ -140,10 +148,29 @@ async def _policy(settings: Settings) -> list[Check]:
             raise SetupError(f"{policy.problem or failure.message} {remedy}") from None
         if policy.problem:
             raise SetupError(f"OPA still runs revision {revision}. Correct the newer bundle: {policy.problem}")
+        notices = policy.notices
+        notes = [notices.behind, *(each.text for each in await notices.look_up())]
+        notes += await _misspelt_groups(notices.standing.names, settings)
     source = (
         "the OPA at --opa-url" if settings.opa_url else f"{settings.policies or 'the shipped bundle'}, in a local OPA"
     )
-    return [Check("ok", "policy", f"Revision {revision} of {source}")]
+    checks = [Check("ok", "policy", f"Revision {revision} of {source}")]
+    return checks + [Check("note", "policy", note) for note in notes if note]
+
+
+async def _misspelt_groups(names: Sequence[Name], settings: Settings) -> list[str]:
+    """A group's first member may be yet to come, so only one that is near to a group with members is reported."""
+    if not settings.database_url and not await asyncio.to_thread(os.path.exists, settings.state / DATABASE_FILE):
+        return []
+    try:
+        async with Store.open(settings) as store:
+            held = {group for user in await store.accounts.users.list() for group in user.person.groups}
+            held |= {group for key in await store.accounts.keys.list() for group in key.agent.groups}
+    except (Failure, SetupError):  # The database has a check of its own.
+        return []
+    groups = [name for name in names if name.what == "group"]
+    unnamed = held - {name.glob for name in groups}
+    return [name.unmatched(held, "of any user or key") for name in groups if nearest(name.glob, unnamed)]
 
 
 async def _database(settings: Settings) -> list[Check]:

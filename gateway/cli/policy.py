@@ -36,23 +36,36 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or em
 
 @app.command()
 @with_settings("policies")
-def new_rule(settings: "Settings", name: Annotated[str, typer.Argument(help="Such as keep_label.")]) -> None:
-    """Write a working rule and its test, to be edited."""
-    from gateway.policy.bench import scaffold
+def upgrade(
+    settings: "Settings",
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="DIR", help="Write the result to this new folder instead.")
+    ] = None,
+) -> None:
+    """Bring your copy up to the shipped policy, keeping your settings, rules and edits."""
+    from gateway.policy.bench.upgrade import upgrade
 
-    if settings.policies is None:
-        raise SetupError("Pass --policies DIR: a policy of your own, which `plangate policy init DIR` makes.")
-    for path in scaffold.new_rule(settings.policies, name):
-        _say(f"Wrote {path}")
+    for line in _run(upgrade(_own_copy(settings), output)):
+        _say(line)
 
 
 @app.command()
 @with_settings("policies")
+def new_rule(settings: "Settings", name: Annotated[str, typer.Argument(help="Such as keep_label.")]) -> None:
+    """Write a working rule and its test, to be edited."""
+    from gateway.policy.bench import scaffold
+
+    for path in scaffold.new_rule(_own_copy(settings), name):
+        _say(f"Wrote {path}")
+
+
+@app.command()
+@with_settings("policies", "context")
 def test(settings: "Settings") -> None:
     """Check the settings and the Rego, strictly, and run the Rego tests."""
     from gateway.policy.bench.verify import run_tests
 
-    _say(_run(run_tests(_source(settings))))
+    _say(_run(run_tests(_source(settings), settings.context)))
 
 
 @app.command()
@@ -123,7 +136,7 @@ def replay(
 
 
 @app.command()
-@with_settings("policies")
+@with_settings("policies", "context")
 def build(
     settings: "Settings",
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE")] = Path("bundle.tar.gz"),
@@ -134,7 +147,7 @@ def build(
     from gateway.policy.shipped import POLICIES
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # A container's first process has no default for it.
-    _run(_say_all(build(settings.policies or POLICIES, output, watch=watch)))
+    _run(_say_all(build(settings.policies or POLICIES, output, watch=watch, clusters=settings.context)))
 
 
 @app.command()
@@ -144,6 +157,12 @@ def rules(settings: "Settings") -> None:
     from gateway.policy.bench.reference import reference
 
     _say(_run(reference(_source(settings))))
+
+
+def _own_copy(settings: "Settings") -> Path:
+    if settings.policies is None:
+        raise SetupError("Pass --policies DIR: a policy of your own, which `plangate policy init DIR` makes.")
+    return settings.policies
 
 
 def _source(settings: "Settings") -> "Source":

@@ -74,6 +74,10 @@ class Catalog:
         hints = (f"{item.kind} (apiVersion {item.api_version!r})" for item in self._nearest(group, kind.lower()))
         raise self._unknown(f"kind {kind[:80]!r} in {api_version[:80]!r}", hints)
 
+    def resources(self) -> list[Resource]:
+        """In preferred versions."""
+        return [item.resource for item in self._preferred()]
+
     def collectable(self) -> list[Resource]:
         """The kinds that the garbage collector deals with, in preferred versions."""
         return [item.resource for item in self._preferred() if item.collectable]

@@ -6,48 +6,68 @@ import os
 import re
 import tarfile
 import tempfile
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Collection, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import orjson
+from pydantic import ValidationError
 
+from gateway.model.decision import CallDecision, ChangesDecision, Decision, PlanDecision, ToolsDecision, Visibility
 from gateway.model.errors import SetupError
 from gateway.model.formats.yaml_reader import read_documents
 from gateway.model.kubernetes.objects import Obj
 from gateway.policy import inputs
 from gateway.policy.command import opa, opa_path
 from gateway.policy.data import Problem, read_data, report, unknown
-from gateway.policy.layout import heads_of, layout_problems, package_of
+from gateway.policy.layout import heads_of, layout_problems, package_of, unread_settings
+from gateway.policy.names import matches
+from gateway.policy.origin import Origin
 from gateway.policy.shipped import OPA, QUESTIONS, SCHEMAS
-from gateway.policy.source import Broken, Source, write_all
+from gateway.policy.source import CONFLICT_MARKER, Broken, Source, write_all
+from gateway.policy.standing import UPGRADE, Standing
 
 _ENGINE_MODULES = ("system/authz/authz.rego", "main/status/status.rego")
-# What only OPA knows of the settings' names, and whether each question gets an answer.
+# What only OPA knows of the settings' names, and each question's answer.
 _TRIAL = """{
     "tools": [tool | data.risk.tiers[tool]],
     "firm": [rule | data.risk.waivers.firm[rule]],
     "zones": [zone | zone := data.config.freezes[_].time_zone; time.format([0, zone])],
     "answered": {%s},
 }"""
-_ANSWERED = '"{0}": [true | asked := {1}; data.main.{0}.decision with input as asked] == [true]'
+_ANSWERED = '"{0}": [answer | asked := {1}; answer := data.main.{0}.decision with input as asked]'
+_SHAPES: dict[str, type[Decision]] = {
+    "tools": ToolsDecision,
+    "call": CallDecision,
+    "changes": ChangesDecision,
+    "plan": PlanDecision,
+    "sight": Visibility,
+}
 
 
 @dataclass(frozen=True)
 class Bundle:
     source: Source
     data: Obj
+    standing: Standing
 
     @classmethod
-    def of(cls, source: Source) -> Self:
-        """With its data checked. Its Rego is checked by `check`."""
-        return cls(source, read_data(source))
+    def of(cls, source: Source, clusters: Collection[str] = ()) -> Self:
+        """With its data checked, also against the served `clusters` if they are known. `check` checks its Rego."""
+        if conflicts := list(_conflicts(source)):
+            raise Broken(*conflicts)
+        with _advising_upgrade(source):
+            data = read_data(source)
+        standing = Standing.of(source, data)
+        if problems := standing.unsafe() or standing.unknown_clusters(clusters):
+            raise Broken(*problems)
+        return cls(source, data, standing)
 
     @classmethod
-    async def checked(cls, source: Source) -> Self:
-        bundle = cls.of(source)
+    async def checked(cls, source: Source, clusters: Collection[str] = ()) -> Self:
+        bundle = cls.of(source, clusters)
         await bundle.check()
         return bundle
 
@@ -57,6 +77,10 @@ class Bundle:
 
     async def check(self) -> None:
         """Raise Broken unless it compiles against the input schemas, and answers each question."""
+        with _advising_upgrade(self.source):
+            await self._check()
+
+    async def _check(self) -> None:
         samples = inputs.samples()
         query = _TRIAL % ", ".join(_ANSWERED.format(name, orjson.dumps(samples[name]).decode()) for name in QUESTIONS)
         async with self.staged() as (folder, strictness):
@@ -65,8 +89,9 @@ class Bundle:
         if problems := list(layout_problems(self.source)):
             raise Broken(*problems)
         report(self.source, list(self._unknown_names(trial)))
-        if silent := [name for name in QUESTIONS if not trial["answered"][name]]:
-            raise Broken(*(f"main/{name}/{name}.rego: data.main.{name}.decision gives no answer." for name in silent))
+        if problems := [problem for name in QUESTIONS for problem in _answer_problems(name, trial["answered"][name])]:
+            raise Broken(*problems)
+        report(self.source, list(unread_settings(self.source, self.data["config"])))
 
     @asynccontextmanager
     async def staged(self, *, tests: bool = False) -> AsyncIterator[tuple[Path, list[str]]]:
@@ -83,7 +108,8 @@ class Bundle:
         `problem` tells a gateway that does not see the folder why the last edit is not in this bundle.
         """
         files = self._files() | {name: (OPA / name).read_bytes() for name in _ENGINE_MODULES}
-        files["data.json"] = orjson.dumps(self.data | {"bundle": {"problem": problem}})
+        status = {"problem": problem, "standing": self.standing.model_dump()}
+        files["data.json"] = orjson.dumps(self.data | {"bundle": status})
         packages = {re.split(r"[.\[]", package_of(text))[0] for text in self.source.modules().values()}
         roots = sorted({"system/authz", "bundle", "main", *packages, *self.data} - {""})
         files[".manifest"] = orjson.dumps({"revision": self.revision, "roots": roots})
@@ -109,7 +135,11 @@ class Bundle:
         tools += [(("levels", tool), tool) for tool in settings.get("levels", ())]
         for at, exception in enumerate(settings.get("exceptions", ())):
             softened.append((("exceptions", at, "rule"), exception["rule"]))
-            tools += [(("exceptions", at, "tools"), tool) for tool in exception.get("tools", ()) if "*" not in tool]
+            tools += [
+                (("exceptions", at, "tools"), glob)
+                for glob in exception.get("tools", ())
+                if not any(matches(glob, tool) for tool in trial["tools"])
+            ]
         for where, rule in softened:
             if rule in trial["firm"]:
                 yield where, f"no setting softens the rule `{rule}`. Remove this entry."
@@ -121,6 +151,43 @@ class Bundle:
         for at, freeze in enumerate(settings.get("freezes", ())):
             if (zone := freeze["time_zone"]) not in trial["zones"] or zone == "Local":
                 yield ("freezes", at, "time_zone"), f"there is no time zone `{zone}`. Write it as in Europe/Berlin."
+
+
+def _conflicts(source: Source) -> Iterator[str]:
+    for name, text in source.texts().items():
+        if marker := CONFLICT_MARKER.search(text):
+            line = text.count("\n", 0, marker.start()) + 1
+            yield (
+                f"{name}:{line}: a conflict, from `plangate policy upgrade` or from git, is not resolved. "
+                "Keep what you want between <<<<<<< and >>>>>>>, and delete the markers."
+            )
+
+
+def _answer_problems(question: str, answers: list[Any]) -> Iterator[str]:
+    decision = f"main/{question}/{question}.rego: data.main.{question}.decision"
+    if not answers:
+        yield f"{decision} gives no answer."
+        return
+    try:
+        _SHAPES[question].model_validate(answers[0])
+    except ValidationError as error:
+        for each in error.errors()[:3]:
+            field = ".".join(map(str, each["loc"]))
+            yield f"{decision} does not answer as the gateway needs: `{field}`: {each['msg']}."
+
+
+@contextmanager
+def _advising_upgrade(source: Source) -> Iterator[None]:
+    """Whatever is wrong with a copy from another release may be no fault of its owner's."""
+    try:
+        yield
+    except Broken as error:
+        shipped = Origin.shipped()
+        origin = Origin.of(source, shipped)
+        if not origin.lacking(source, shipped):
+            raise
+        behind = f"This copy of the policy is behind the shipped one, which may be the cause. {UPGRADE}"
+        raise Broken(str(error), *(Standing(version=origin.version).unsafe() or [behind])) from None
 
 
 _known_capabilities: list[bytes] = []

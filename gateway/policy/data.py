@@ -1,7 +1,7 @@
 """Reads and checks a policy's data files. OPA itself would accept `force_approval: "no"`, or an empty file."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from datetime import date
 from difflib import get_close_matches
@@ -20,12 +20,13 @@ from gateway.model.formats.yaml_reader import read_documents
 from gateway.model.kubernetes.objects import Obj, dig
 from gateway.model.mask_rules import MaskRules
 from gateway.policy.shipped import OPA
-from gateway.policy.source import SETTINGS, Broken, Source
+from gateway.policy.source import MASKS, SETTINGS, Broken, Source
 
 Where = Sequence[str | int]
 Problem = tuple[Where, str]
 
-_MASKS = "redaction/data.yaml"
+NOT_FOR_SHIPPED_REGO = ("other_clusters", "custom")
+"""Settings that only the gateway reads, or only an operator's own rules."""
 _TYPES = {"array": "a list, such as [a, b]", "boolean": "true or false", "integer": "a whole number", "object": "a map"}
 _SCOPE = ("clusters", "namespaces", "kinds", "names", "tools", "groups")
 
@@ -39,29 +40,41 @@ def read_data(source: Source) -> Obj:
             holder = holder.setdefault(part, {})
             if not isinstance(holder, dict):
                 raise Broken(f"{name}: another data file sets `{part}` too. Keep one of them.")
-        document = _document(source, name)
-        if twice := holder.keys() & document.keys():
+        values = document(source, name)
+        if twice := holder.keys() & values.keys():
             raise Broken(f"{name}: another data file sets `{min(twice)}` too. Keep one of them.")
-        holder.update(document)
+        holder.update(values)
     report(source, list(_misfits(data["config"])) or list(_contradictions(data["config"])))
     try:
         MaskRules.model_validate(data.get("redaction"))
     except ShapeError as error:
-        report(source, [(problem["loc"], problem["msg"]) for problem in error.errors()], _MASKS)
+        report(source, [(problem["loc"], problem["msg"]) for problem in error.errors()], MASKS)
     return data
 
 
 def report(source: Source, problems: Sequence[Problem], name: str = SETTINGS) -> None:
     """Raise these problems of a data file, if there are any, each with its line."""
     if problems:
-        root = _tree(source, name) if name in source.files else None
-        raise Broken(*(f"{name}:{_line(root, where)}: {_path(where)}{text}" for where, text in problems[:20]))
+        at = locator(source, name)
+        raise Broken(*(at(where) + text for where, text in problems[:20]))
+
+
+def locator(source: Source, name: str) -> Callable[[Where], str]:
+    """Gives the start of a message about a value in a data file: the file, the line and the value's path."""
+    root = _tree(source, name) if name in source.files else None
+    return lambda where: f"{name}:{_line(root, where)}: {_path(where)}"
 
 
 def unknown(what: str, name: object, known: Collection[str]) -> str:
-    nearest = get_close_matches(str(name).lower(), known, n=1)
-    advice = f"Did you mean `{nearest[0]}`?" if nearest else f"Choose from: {', '.join(sorted(known))}."
+    meant = nearest(str(name), known)
+    advice = f"Did you mean `{meant}`?" if meant else f"Choose from: {', '.join(sorted(known))}."
     return f"there is no {what} `{name}`. {advice}"
+
+
+def nearest(name: str, known: Collection[str]) -> str:
+    """In any case; "" if none is near."""
+    by_lower = {each.lower(): each for each in known}
+    return next((by_lower[each] for each in get_close_matches(name.lower(), by_lower, n=1)), "")
 
 
 def dead_entries(settings: Obj) -> Iterator[Problem]:
@@ -89,15 +102,15 @@ def _takes(entry: Obj, cluster: str, namespace: str, level: str) -> bool:
     )
 
 
-def _document(source: Source, name: str) -> Obj:
+def document(source: Source, name: str) -> Obj:
     try:
         documents = read_documents(source.text(name))
     except Failure as failure:
         raise Broken(f"{name}: {failure.message}") from None
     match documents:
-        case [dict() as document]:
+        case [dict() as values]:
             _refuse_repeats(_tree(source, name), name)
-            return document
+            return values
         case []:
             raise Broken(f"{name}:1: the file is empty. Put its settings back.")
         case [_]:
@@ -137,6 +150,30 @@ def setting_names() -> list[str]:
     return list(dig(_validator().schema, "properties"))
 
 
+@cache
+def setting_paths() -> list[str]:
+    """Every setting, at any depth, such as `approval.count`."""
+    return sorted(_paths(dig(_validator().schema), ""))
+
+
+def _paths(schema: Obj, prefix: str) -> Iterator[str]:
+    for key, inner in schema.get("items", schema).get("properties", {}).items():
+        yield prefix + key
+        yield from _paths(inner, f"{prefix}{key}.")
+
+
+def settings_used(value: object, path: str = "", where: Where = ()) -> Iterator[tuple[str, Where]]:
+    """Those of `setting_paths` that are set, and where."""
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from settings_used(item, path, (*where, index))
+    elif isinstance(value, dict):
+        known = setting_paths()
+        for key in (key for key in value if path + key in known):
+            yield path + key, (*where, key)
+            yield from settings_used(value[key], f"{path}{key}.", (*where, key))
+
+
 def _misfits(settings: Obj) -> Iterator[Problem]:
     for error in _validator().iter_errors(settings):
         where, schema = tuple(error.absolute_path), error.schema
@@ -153,6 +190,8 @@ def _explained(error: ValidationError, schema: Obj) -> str:
     value = json.dumps(error.instance, ensure_ascii=False)[:80]
     if error.validator == "type" and schema["type"] == "string" and not isinstance(error.instance, dict | list | None):
         return f"YAML reads this as {value}, and it must be {schema.get('description', 'text')}. Put text in quotes."
+    if error.validator == "enum" and isinstance(error.instance, str):
+        return unknown("value", error.instance, schema["enum"])
     if error.validator in ("type", "pattern"):
         return f"{value} must be {schema.get('description') or _TYPES.get(schema['type'], 'text')}."
     return f"{error.message}."

@@ -10,6 +10,7 @@ from typing import Self, TypeVar
 import structlog
 from pydantic import ValidationError
 
+from gateway.kube.clusters import Clusters
 from gateway.masking.masks import Masks
 from gateway.model.change import Action, Rehearsal
 from gateway.model.decision import (
@@ -33,8 +34,10 @@ from gateway.policy.batches import batches, merged
 from gateway.policy.bundle import Bundle
 from gateway.policy.child import PROBE_SECONDS, Child
 from gateway.policy.client import Client, unavailable
-from gateway.policy.shipped import POLICIES
+from gateway.policy.notices import Notices
+from gateway.policy.shipped import POLICIES, QUESTIONS
 from gateway.policy.source import Broken, Source
+from gateway.policy.standing import Standing
 from gateway.policy.watch import edits
 from gateway.settings import Settings, pod_namespace
 from gateway.worker import in_thread_if_large
@@ -55,34 +58,46 @@ OnReload = Callable[[Reload], Awaitable[None]]
 
 
 class Policy:
-    def __init__(self, settings: Settings, client: Client, child: Child | None) -> None:
+    def __init__(self, settings: Settings, client: Client, child: Child | None, clusters: Clusters) -> None:
         self.revision = child.bundle.revision if child else ""
         self.problem = ""
         """Why the last edit was not loaded; "" if it was."""
-        self._client, self._child = client, child
+        self.refused: tuple[str, ...] = ()
+        """The questions that are refused, because an OPA that the team runs has loaded what we would not have."""
+        self.notices = Notices(clusters)
+        self._client, self._child, self._served = client, child, clusters.ids
+        self._heard: tuple[str, Obj] | None = None
         self._on_reload: OnReload | None = None
         self._where = {"gateway": {"namespace": pod_namespace(settings.service_account_dir)}}
 
     @classmethod
     @asynccontextmanager
-    async def start(cls, settings: Settings) -> AsyncIterator[Self]:
-        """A broken policy is a SetupError. An OPA that the team runs may come up later: until then, all is refused."""
+    async def start(cls, settings: Settings, clusters: Clusters | None = None) -> AsyncIterator[Self]:
+        """A broken policy is a SetupError. An OPA that the team runs may come up later: until then, all is refused.
+
+        The names in the settings are held to `clusters`, if there are any.
+        """
+        clusters = clusters or Clusters(())
         async with AsyncExitStack() as stack:
             if settings.opa_url:
                 token = settings.opa_token.get_secret_value() if settings.opa_token else ""
                 client = await stack.enter_async_context(Client(settings.opa_url, token))
-                policy = cls(settings, client, None)
+                policy = cls(settings, client, None, clusters)
                 reachable = await policy._hear_status(True)
+                if policy.refused:
+                    raise Broken("The policy in the OPA at --opa-url can't be used.", policy.problem)
                 jobs = [policy._follow_status(reachable)]
             else:
                 folder = settings.policies or POLICIES
                 try:
-                    child = await stack.enter_async_context(Child.start(Bundle.of(Source.read(folder))))
+                    bundle = Bundle.of(Source.read(folder), clusters.ids)
+                    child = await stack.enter_async_context(Child.start(bundle))
                 except Broken as error:
                     raise Broken(f"The policy in {folder} can't be loaded.", str(error)) from None
-                policy = cls(settings, child.client, child)
+                policy = cls(settings, child.client, child, clusters)
+                policy.notices.follow(bundle.standing)
                 jobs = [child.supervise(), policy._follow_folder(child, folder)]
-            tasks = [asyncio.create_task(job) for job in jobs]
+            tasks = [asyncio.create_task(job) for job in (*jobs, policy.notices.keep_fresh())]
             try:
                 yield policy
             finally:
@@ -178,6 +193,14 @@ class Policy:
 
     async def _ask(self, question: str, facts: Obj, shape: type[D]) -> D:
         answer, revision = await self._client.ask(question, facts)
+        if not self._child and revision != self.revision:
+            await self._hear_status(False)  # No bundle decides before it has been judged.
+            if revision != self.revision:
+                answer, revision = await self._client.ask(question, facts)
+                if revision != self.revision:
+                    raise unavailable("OPA's bundle is changing, or is not from `plangate policy build`")
+        if question in self.refused:
+            raise unavailable("OPA runs a policy that does not suit this gateway, as the gateway's log explains")
         # The masks are the same in every answer of a revision, and would be most of each audit entry.
         asked = Asked(question, facts, {key: value for key, value in answer.items() if key != "masks"})
         try:
@@ -187,7 +210,7 @@ class Policy:
             raise unavailable(f"`{field}` in data.main.{question}.decision has the wrong shape") from None
 
     async def _follow_folder(self, child: Child, folder: Path) -> None:
-        async for edit in edits(folder, child.bundle.source):
+        async for edit in edits(folder, child.bundle.source, self._served):
             try:
                 if isinstance(edit, str):
                     raise Broken(edit)
@@ -195,6 +218,7 @@ class Policy:
             except Broken as error:
                 await self._note(self.revision, str(error))
             else:
+                self.notices.follow(edit.standing)
                 await self._note(edit.revision, "")
 
     async def _follow_status(self, reachable: bool) -> None:
@@ -209,9 +233,24 @@ class Policy:
             if was_reachable:
                 log.error("opa_unavailable", cause=failure.message)
             return False
-        self.revision = self.revision or revision  # The first that we hear of is no reload.
-        await self._note(revision, str(status.get("problem", "")))
+        if (revision, status) != self._heard:
+            self._heard = revision, status
+            self.revision = self.revision or revision  # The first that we hear of is no reload.
+            await self._note(revision, self._judge(status) or str(status.get("problem", "")))
         return True
+
+    def _judge(self, status: Obj) -> str:
+        """What is wrong with the bundle in the team's OPA. There is no earlier one to keep, so we refuse instead."""
+        try:
+            standing = Standing.model_validate(status.get("standing", {}))
+        except ValidationError:
+            self.refused = QUESTIONS
+            return "OPA's bundle was built by a newer Plangate. Upgrade the gateway, or build it with this version."
+        unsafe, unknown = standing.unsafe(), standing.unknown_clusters(self._served)
+        # A misspelt cluster can switch off a freeze or an approval entry, but it gives nobody more to read.
+        self.refused = QUESTIONS if unsafe else ("changes",) if unknown else ()
+        self.notices.follow(standing)
+        return "\n".join(unsafe or unknown)
 
     async def _note(self, revision: str, problem: str) -> None:
         if (revision, problem) == (self.revision, self.problem):

@@ -1,9 +1,9 @@
 """Finds the mistakes that compile, and leave a rule that silently never fires."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from gateway.policy.data import setting_names, unknown
+from gateway.policy.data import NOT_FOR_SHIPPED_REGO, Problem, setting_names, unknown
 from gateway.policy.source import Source
 
 HEADS = ("warn", "raise", "deny")
@@ -53,6 +53,15 @@ def layout_problems(source: Source) -> Iterator[str]:
         if head := _FINDINGS.search(code := _code(source.text(name))):
             at = f"{name}:{_line(code, head.start())}"
             yield f"{at}: a file that ends in _test.rego is not loaded, so this `{head[1]}` never fires. Rename it."
+
+
+def unread_settings(source: Source, settings: Iterable[str]) -> Iterator[Problem]:
+    """Those that no module mentions, as when the rule that read one has been deleted."""
+    uncommented = (_TOKEN.sub(lambda t: "" if t[0][0] == "#" else t[0], text) for text in source.modules().values())
+    words = {word for code in uncommented for word in re.findall(r"\w+", code)}
+    for name in settings:
+        if name not in words and name not in NOT_FOR_SHIPPED_REGO:
+            yield (name,), "no Rego of this copy reads this setting. Put back the file that did, or remove it."
 
 
 def _rule_problems(modules: dict[str, str]) -> Iterator[str]:

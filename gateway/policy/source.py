@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,11 @@ from typing import Self
 from gateway.model.errors import SetupError
 
 SETTINGS = "config/data.yaml"
+MASKS = "redaction/data.yaml"
+ORIGIN = "origin.lock"
+"""Neither OPA nor conftest loads a file of this name, and unlike a dot file it survives `cp *`."""
+UPGRADING = "upgrade_in_progress.rego"
+CONFLICT_MARKER = re.compile(r"^(<{7}|>{7})( |\r?$)", re.MULTILINE)
 MAX_BYTES = 10 * 2**20
 _DATA_FILES = ("data.yaml", "data.yml", "data.json")
 
@@ -26,9 +32,11 @@ class Broken(SetupError):
 class Source:
     files: dict[str, bytes]
     """The Rego and data files, by their path in the folder."""
+    origin: bytes | None = None
+    """Its record of the shipped policy that it came from."""
 
     @classmethod
-    def read(cls, folder: Path) -> Self:
+    def read(cls, folder: Path, *, half_upgraded: bool = False) -> Self:
         files, room = {}, MAX_BYTES
         try:
             for name, path in _walk(str(folder), ""):
@@ -40,9 +48,15 @@ class Source:
             raise Broken(
                 f"{error.filename}: {error.strerror}. A policy is a folder such as `plangate policy init DIR` makes."
             ) from None
+        if files.pop(UPGRADING, None) is not None and not half_upgraded:
+            raise Broken(
+                f"{UPGRADING}: an upgrade of this folder is under way, or was cut short. "
+                "Finish it with `plangate policy upgrade --policies DIR`."
+            )
         if SETTINGS not in files:
             raise Broken(f"{SETTINGS}: {folder} has no such file. `plangate policy init DIR` makes a whole policy.")
-        return cls(dict(sorted(files.items())))
+        origin = files.pop(ORIGIN, None)
+        return cls(dict(sorted(files.items())), origin)
 
     @property
     def revision(self) -> str:
@@ -58,6 +72,10 @@ class Source:
         except UnicodeDecodeError as error:
             line = content.count(b"\n", 0, error.start) + 1
             raise Broken(f"{name}:{line}: this is not UTF-8. Save the file as UTF-8.") from None
+
+    def texts(self) -> dict[str, str]:
+        """Each file, the same however an editor or git has saved it."""
+        return {name: self.text(name).replace("\r\n", "\n").rstrip("\n") + "\n" for name in self.files}
 
     def modules(self, *, tests: bool = False) -> dict[str, str]:
         names = (name for name in self.files if name.endswith(".rego"))
@@ -81,5 +99,5 @@ def _walk(folder: str, prefix: str) -> Iterator[tuple[str, str]]:
             continue
         if entry.is_dir():
             yield from _walk(entry.path, f"{prefix}{entry.name}/")
-        elif entry.name.endswith(".rego") or entry.name in _DATA_FILES:
+        elif entry.name.endswith(".rego") or entry.name in _DATA_FILES or prefix + entry.name == ORIGIN:
             yield prefix + entry.name, entry.path

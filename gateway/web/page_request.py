@@ -20,6 +20,7 @@ from gateway.model.errors import Code, Failure, invalid
 from gateway.model.plan import MAX_CHANGES
 from gateway.model.principal import Principal
 from gateway.settings import Settings
+from gateway.web.policy_notes import policy_notes
 from gateway.web.rendering import templates
 
 log = logging.getLogger(__name__)
@@ -177,7 +178,7 @@ class PageRequest:
             "page_request": self,
             "person": self.signed_in,
             "csrf": self.csrf(self.cookie("session")) if self.signed_in else "",
-            "policy_problem": self.services.policy.problem if self.signed_in else "",
+            "policy_notes": await policy_notes(self.services, self.signed_in) if self.signed_in else None,
         }
         page = self.site.templates.get_template(template)
         return await asyncio.to_thread(lambda: HTMLResponse(page.render(shared | context), status))

@@ -27,6 +27,7 @@ prometheus:
 # levels: {scale_workload: MEDIUM}                 # the others keep the level in risk/risk.rego
 # lifetimes: {draft: 30m, review: 30m, token: 15m}
 # max_open_plans: 50
+# other_clusters: [prod]                           # named in these settings, but served by another gateway
 # rehearse_aggregated: [widgets.example.com]       # aggregated API groups that you trust to honour dry-run
 #
 # protected_namespaces: [kube-*, vault]

@@ -12,6 +12,7 @@ from gateway.sandbox.population import SHOP
 from tests.harness.steps import apply
 from tests.harness.users import connected
 from tests.install.terminal import environment, on_terminal, printed_key, run, signed_in
+from tests.policy.support import released_policy
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -27,6 +28,10 @@ async def test_an_installed_wheel_carries_the_shop_through_one_plan(sandbox, clu
     await uv("pip", "install", *tmp_path.glob("*.whl"), python=venv / "bin/python")
     path = os.pathsep.join(each for each in os.get_exec_path() if not shutil.which("opa", path=each))
     env, port = environment(home, KUBECONFIG=sandbox.kubeconfig, PATH=path), free_port()
+    for command in (("init", tmp_path / "new"), ("upgrade", "--policies", released_policy(tmp_path))):
+        code, output = await run(venv / "bin/plangate", "policy", *command, env=env)
+        assert code == 0, output
+    assert (tmp_path / "policies/origin.lock").read_bytes() == (tmp_path / "new/origin.lock").read_bytes()
     objects = [each for each in yaml.safe_load_all(SHOP.read_text()) if each["kind"] != "Namespace"]
     for each in objects:
         each["metadata"]["namespace"] = namespace

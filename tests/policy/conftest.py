@@ -2,7 +2,7 @@ import pytest
 
 from gateway.policy.engine import Policy
 from gateway.settings import Settings
-from tests.policy.support import copy_policy
+from tests.policy.support import copy_policy, released_policy
 
 
 @pytest.fixture(scope="module")
@@ -14,6 +14,11 @@ async def policy(tmp_path_factory):
 @pytest.fixture
 def folder(tmp_path):
     return copy_policy(tmp_path / "policy")
+
+
+@pytest.fixture
+def released(tmp_path):
+    return released_policy(tmp_path / "released")
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import suppress
@@ -27,6 +28,18 @@ def copy_policy(folder, settings=""):
     init(folder)
     add_settings(folder, settings)
     return folder
+
+
+def released_policy(parent):
+    """As `policy init` of the first release made it."""
+    shutil.unpack_archive(ROOT / "tests/store/released/0001/policies.zip", parent)
+    return parent / "policies"
+
+
+def edit(file, old, new):
+    text = file.read_text()
+    assert old in text
+    file.write_text(text.replace(old, new, 1))
 
 
 def add_settings(folder, text):

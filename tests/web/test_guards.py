@@ -184,7 +184,7 @@ async def test_without_the_database_pages_say_so(gateway, approver, monkeypatch)
 
 
 async def test_a_policy_edit_that_was_not_loaded_is_shown(team):
-    person, broken = await team.person(), team.settings.policies / "broken.rego"
+    person, broken = await team.person(["ops"]), team.settings.policies / "broken.rego"
 
     async def shown():
         return "was not loaded" in (page := (await person.http.get("/plans")).text) and "broken.rego" in page

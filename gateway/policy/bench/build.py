@@ -1,6 +1,6 @@
 """Builds the bundle for an OPA that the team runs, once or after every edit."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from pathlib import Path
 
 from gateway.model.errors import SetupError
@@ -9,12 +9,12 @@ from gateway.policy.source import Source
 from gateway.policy.watch import edits
 
 
-async def build(folder: Path, output: Path, *, watch: bool) -> AsyncIterator[str]:
+async def build(folder: Path, output: Path, *, watch: bool, clusters: Collection[str] = ()) -> AsyncIterator[str]:
     """Says what it did. After a broken edit the output keeps the last good policy, and carries the problem."""
-    live = await Bundle.checked(Source.read(folder))
+    live = await Bundle.checked(Source.read(folder), clusters)
     yield _write(live, output)
     if watch:
-        async for edit in edits(folder, live.source):
+        async for edit in edits(folder, live.source, clusters):
             if isinstance(edit, str):
                 _write(live, output, edit)
                 yield f"The edit was not loaded, so revision {live.revision} stays:\n{edit}"
@@ -28,4 +28,4 @@ def _write(bundle: Bundle, output: Path, problem: str = "") -> str:
         bundle.write(output.absolute(), problem)
     except OSError as error:
         raise SetupError(f"Could not write {output}: {error.strerror}. Name a file in a folder that exists.") from None
-    return f"Wrote revision {bundle.revision} to {output}."
+    return f"Wrote revision {bundle.revision} to {output}.\n{bundle.standing.notice()}".rstrip()

@@ -8,17 +8,22 @@ from string import Template
 
 from gateway.model.errors import SetupError
 from gateway.policy.layout import heads_of
+from gateway.policy.origin import Origin
 from gateway.policy.shipped import POLICIES
-from gateway.policy.source import Source, write_all
+from gateway.policy.source import ORIGIN, Source, write_all
 
 _KEYWORDS = "as contains data default else every false if import in input not null package some true with"
 
 
 def init(folder: Path) -> None:
+    write_new_folder(folder, Source.read(POLICIES).files | {ORIGIN: Origin.shipped().record()})
+
+
+def write_new_folder(folder: Path, contents: dict[str, bytes]) -> None:
     # A folder with only dot files, such as a new git repository, counts as empty.
     if folder.is_file() or any(folder.glob("[!.]*")):
         raise SetupError(f"{folder} is not an empty folder. Name a new one, so that nothing is overwritten.")
-    _write({folder / name: content for name, content in Source.read(POLICIES).files.items()})
+    _write({folder / name: content for name, content in contents.items()})
 
 
 def new_rule(folder: Path, name: str) -> list[Path]:

@@ -1,6 +1,7 @@
 """Tests a policy, and judges manifests with it. Neither needs a cluster."""
 
 import json
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,9 +25,9 @@ class Found(NamedTuple):
     line: str
 
 
-async def run_tests(source: Source) -> str:
+async def run_tests(source: Source, clusters: Collection[str] = ()) -> str:
     """All that a load checks, then the stricter checks and the Rego tests. Returns their summary, or raises Broken."""
-    bundle = await Bundle.checked(source)
+    bundle = await Bundle.checked(source, clusters)
     report(source, list(dead_entries(bundle.data["config"])))
     async with bundle.staged(tests=True) as (folder, strictness):
         (await opa("check", "--format=json", "--strict", "--bundle", *strictness, ".", cwd=folder)).json()
@@ -34,7 +35,7 @@ async def run_tests(source: Source) -> str:
     summary = (output.out + output.err).strip()
     if output.status:
         raise Broken(summary)
-    return summary or "There are no Rego tests."
+    return f"{summary or 'There are no Rego tests.'}\n{bundle.standing.notice()}".rstrip()
 
 
 async def check_manifests(source: Source, files: list[str]) -> list[Found]:
