@@ -126,6 +126,21 @@ async def test_its_own_account_may_read_apiservices_and_not_change_them(helm, cl
     assert await eventually(verbs) == ["get list"]
 
 
+@pytest.mark.parametrize(
+    ("values", "served"),
+    [
+        ({}, ["in-cluster"]),
+        ({"kubeconfigSecret": "clusters"}, []),
+        ({"kubeconfigSecret": "clusters", "config": {"context": ["prod", "eu:dev"]}}, ["prod", "eu:dev"]),
+        ({"extraEnv": [{"name": "KUBECONFIG", "value": "/own/config"}]}, []),
+    ],
+)
+async def test_the_builder_is_told_the_clusters_where_the_values_name_them(helm, values, served):
+    rendered = await helm("template", "team", "--show-only=templates/deployment.yaml", values=values)
+    builder = yaml.safe_load(rendered)["spec"]["template"]["spec"]["initContainers"][0]
+    assert builder["args"][4:] == [f"--context={name}" for name in served]
+
+
 def test_the_default_policy_settings_are_the_shipped_ones():
     values = yaml.safe_load((CHART / "values.yaml").read_text())
     assert values["policy"]["settings"] == yaml.safe_load((ROOT / "policies" / "config" / "data.yaml").read_text())

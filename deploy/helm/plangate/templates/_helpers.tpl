@@ -37,3 +37,14 @@ securityContext:
 - {name: rules, mountPath: /etc/plangate/policies/rules/own, readOnly: true}
 {{- end }}
 {{- end }}
+
+{{/* The served clusters, if the values tell. The builder holds the policy to them, and gets no kubeconfig. */}}
+{{- define "plangate.clusters" -}}
+{{- $known := list "in-cluster" }}
+{{- if or .Values.kubeconfigSecret .Values.config.kubeconfig }}{{ $known = list }}{{ end }}
+{{- with .Values.config.context }}{{ $known = kindIs "slice" . | ternary . (list) }}{{ end }}
+{{- range .Values.extraEnv }}
+{{- if has .name (list "KUBECONFIG" "PLANGATE_KUBECONFIG" "PLANGATE_CONTEXT") }}{{ $known = list }}{{ end }}
+{{- end }}
+{{- toJson $known }}
+{{- end }}

@@ -48,7 +48,14 @@ spec:
         - name: policy
           {{- include "plangate.container" . | nindent 10 }}
           restartPolicy: Always
-          args: [policy, build, --output=/var/lib/plangate/bundle/bundle.tar.gz, --watch]
+          args:
+            - policy
+            - build
+            - --output=/var/lib/plangate/bundle/bundle.tar.gz
+            - --watch
+            {{- range include "plangate.clusters" . | fromJsonArray }}
+            - {{ printf "--context=%s" . | quote }}
+            {{- end }}
           startupProbe:
             exec:
               command: [test, -f, /var/lib/plangate/bundle/bundle.tar.gz]
