@@ -8,9 +8,11 @@ import shutil
 from pathlib import Path
 
 import pytest
+import yaml
 
 from gateway.model.errors import SetupError
 from gateway.policy import origin
+from gateway.policy.bench.merge import Sides, merge
 from gateway.policy.bench.scaffold import new_rule
 from gateway.policy.bench.upgrade import upgrade
 from gateway.policy.bundle import Bundle
@@ -148,6 +150,16 @@ async def test_own_masks_survive_a_rewrite_of_their_file(folder, later):
     assert sorted(merged["annotations"]) == sorted(["a/new", "on", *usual["annotations"][1:-1]])
     assert FIELD in merged["fields"]
     assert [file.read_text() for file in folder.glob("redaction/*.orig")] == [own]
+
+
+def test_maps_are_merged_by_key_and_only_a_value_that_both_changed_conflicts():
+    sides = Sides("map: {a: x}\nname: n\n", "map: {a: x, own: z}\nname: n\n", "map: {a: z, new: x}\nname: m\n")
+    assert yaml.safe_load(merge(MASKS, sides).text) == {"map": {"a": "z", "new": "x", "own": "z"}, "name": "m"}
+    both = merge(MASKS, sides._replace(yours=sides.yours.replace("name: n", "name: o")))
+    assert (both.clean, both.text.partition("<<<<<<< yours\n")[2]) == (
+        False,
+        "name: 'o'\n=======\nname: m\n>>>>>>> shipped\n",
+    )
 
 
 async def test_a_conflict_changes_no_policy_until_it_is_resolved(folder, later):

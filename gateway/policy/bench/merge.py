@@ -68,7 +68,7 @@ def _by_line(sides: Sides) -> Merged:
 
 
 def _by_key(origin: Obj, yours: Obj, shipped: Obj, winner: Obj) -> Obj:
-    """Lists are merged as sets. Any other value that both sides changed is the winner's."""
+    """Lists are merged as sets, and maps by key. Any other value that both sides changed is the winner's."""
     merged = {}
     for key in shipped | yours:
         was, own, new = origin.get(key), yours.get(key), shipped.get(key)
@@ -80,6 +80,8 @@ def _by_key(origin: Obj, yours: Obj, shipped: Obj, winner: Obj) -> Obj:
             was, own, new = was or [], own or [], new or []
             kept = [item for item in new if item in own or item not in was]
             value = kept + [item for item in own if item not in was and item not in new]
+        elif all(isinstance(each, dict | None) for each in (was, own, new)):
+            value = _by_key(was or {}, own or {}, new or {}, winner.get(key) or {})
         else:
             value = winner.get(key)
         if value is not None:
@@ -92,21 +94,28 @@ def _written(text: str, has: Obj, wanted: Obj) -> str:
     yaml = YAML()
     yaml.preserve_quotes, yaml.width = True, 1 << 20
     yaml.indent(sequence=4, offset=2)
-    tree = yaml.load(text)
+    _change(tree := yaml.load(text), has, wanted)
+    yaml.dump(tree, written := io.StringIO())
+    return written.getvalue()
+
+
+def _change(tree: CommentedMap, has: Obj, wanted: Obj) -> None:
     for key in has.keys() - wanted.keys():
         del tree[key]
+    # The comment that follows the last item of a list or map heads the next key, so additions go first.
     for key, value in wanted.items():
-        if isinstance(value, list) and isinstance(has.get(key), list):
+        if key not in has:
+            tree.insert(0, key, _quoted(value))
+        elif isinstance(value, dict) and isinstance(has[key], dict):
+            _change(tree[key], has[key], value)
+        elif isinstance(value, list) and isinstance(has[key], list):
             for index, item in reversed(list(enumerate(has[key]))):
                 if item not in value:
                     del tree[key][index]
-            # The comment that follows a list's last item heads the next key, so additions go first.
             for item in reversed([item for item in value if item not in has[key]]):
                 tree[key].insert(0, _quoted(item))
-        elif value != has.get(key):
+        elif value != has[key]:
             tree[key] = _quoted(value)
-    yaml.dump(tree, written := io.StringIO())
-    return written.getvalue()
 
 
 def _quoted(value: Any) -> Any:
