@@ -73,7 +73,7 @@ async def assess(
     for ref, each in fresh.items():
         if approved := jobs[ref].approved:
             await drift.check_object(jobs[ref].access, approved, each, written)
-            drift.check_reach(approved, each.facts, written)
+            drift.check_reach(approved, each.facts, written, loaders[each.target.cluster])
             seen = {"level": approved.level, "findings": approved.findings, "late": approved.late}
             fresh[ref] = each.replace(deferred=approved.deferred, **seen)
 
@@ -91,7 +91,8 @@ async def _with_facts(job: Job, graph: Graph, probes: UndoProbes) -> Rehearsal:
         if job.approved:
             return change.replace(facts=await operation.facts(graph))
         facts, refusal = await asyncio.gather(operation.facts(graph), probes.refusal(job.access, change))
-        return change.replace(facts=(await operation.obstacles_to_undo(graph, facts)).losing(refusal, partly=False))
+        facts = await operation.obstacles_to_undo(graph, facts, job.access.masks.at(change.change.copies))
+        return change.replace(facts=facts.losing(refusal, partly=False))
     except Failure as failure:
         raise ChangeFailed(job.ref, failure) from None
 

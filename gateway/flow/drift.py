@@ -7,13 +7,15 @@ from dataclasses import dataclass, field
 
 from gateway.flow.access import ClusterAccess
 from gateway.flow.rehearse import Job, rehearse
-from gateway.graph.edges import owners
+from gateway.graph.edges import holders, owners
+from gateway.graph.loader import Loader
 from gateway.graph.planned import Planned
 from gateway.model.change import Action, ChangeFailed, Effect, Facts, Ref, Rehearsal
-from gateway.model.edits.diff import Mark, Path, path_text
+from gateway.model.edits.diff import ABSENT, Mark, Path, at, path_text
 from gateway.model.errors import OUTAGES, Code, Failure
 from gateway.model.kubernetes.managers import IN_EVERY_NAMESPACE, made_by_kubernetes, managers_of, set_by_kubernetes
 from gateway.model.kubernetes.objects import Obj, uid_of
+from gateway.model.kubernetes.resources import CRDS
 from gateway.model.target import Key, Target
 from gateway.model.text import some
 from gateway.operations import operation_of
@@ -40,6 +42,9 @@ class Written:
         """Whether Kubernetes changed this field because of the run, as it taints a node that was cordoned."""
         if path[:2] == _OWNERS:
             return owners(live) == [each for each in owners(approved.effect.before) if each["uid"] not in self.removed]
+        redefined = any(key[1:3] == CRDS.type and key in self.effects for key in holders(approved.target))
+        if redefined and (at(live, path) is ABSENT or not managers_of(live, path)):
+            return True  # Its CRD now drops the field, or gives it a default.
         related = self.effects if approved.action is Action.DELETE else approved.target.key in self.effects
         return bool(related) and set_by_kubernetes(live, path)
 
@@ -53,18 +58,23 @@ async def check_object(access: ClusterAccess, approved: Rehearsal, fresh: Rehear
     now = Effect(before=live, after=fresh.effect.after, assigned=approved.effect.assigned)
     differing = operation_of(approved.change).differences(approved, now)
     differing = {path for path in differing if not written.explains(approved, live, path)}
-    if differing := await without_volatile(access, approved.target, differing):
+    if differing := await without_volatile(access, approved, differing):
         raise _drifted(approved, _account(approved, now, differing))
 
 
-def check_reach(approved: Rehearsal, now: Facts, written: Written) -> None:
+def check_reach(approved: Rehearsal, now: Facts, written: Written, loader: Loader) -> None:
     """A change may take no more with it than the approver was shown."""
     shown = approved.facts
-    if approved.action is Action.EVICT or not uid_of(approved.effect.before):
+    if approved.action is Action.EVICT or not approved.existed:
         return
-    may_lose = approved.action is Action.DELETE or now.pruned
-    if may_lose and (unseen := sorted(set(now.unknown) - set(shown.unknown))):
-        raise _drifted(approved, f"may take more with it than at the review: {some(unseen)} can't be looked up")
+    # An uninstall takes away the very servers and webhooks that its later lists need.
+    unseen = set(now.unknown) - set(shown.unknown) - (loader.extensions if written.effects else set())
+    if unseen and (approved.action is Action.DELETE or now.pruned):
+        if loader.outage:
+            raise ChangeFailed(approved.ref, loader.outage)
+        if shown.taken is not None or now.pruned:
+            what = f"{some(sorted(unseen))} can't be looked up"
+            raise _drifted(approved, f"may take more with it than at the review: {what}")
     if gained := _gained(shown, now, written):
         raise _drifted(approved, f"would take more with it than at the review: {gained}")
     if fields := sorted(set(now.pruned) - set(shown.pruned)):
@@ -90,18 +100,18 @@ def explained(approved: Rehearsal, failure: ChangeFailed, written: Written) -> C
     return _drifted(approved, _account(approved, now, paths)) if paths else failure
 
 
-async def without_volatile(access: ClusterAccess, target: Target, paths: set[Path]) -> set[Path]:
+async def without_volatile(access: ClusterAccess, change: Rehearsal, paths: set[Path]) -> set[Path]:
     """These paths, less those that any write changes, such as a webhook's time stamp."""
-    paths = paths and paths - await _paths_changed_by_empty_patch(access, target)
+    paths = paths and paths - await _paths_changed_by_empty_patch(access, change.ref, change.target)
     if paths and all(path[-2:-1] in (("annotations",), ("labels",)) for path in paths):
         # A stamp that counts in seconds stays as it is within the second of the last write.
         await asyncio.sleep(1)
-        paths -= await _paths_changed_by_empty_patch(access, target)
+        paths -= await _paths_changed_by_empty_patch(access, change.ref, change.target)
     return paths
 
 
-async def _paths_changed_by_empty_patch(access: ClusterAccess, target: Target) -> set[Path]:
-    probes = await rehearse([Job(Ref(0, 0), patching(target, []), access)], Planned(), skip=lambda _: None)
+async def _paths_changed_by_empty_patch(access: ClusterAccess, ref: Ref, target: Target) -> set[Path]:
+    probes = await rehearse([Job(ref, patching(target, []), access)], Planned(), skip=lambda _: None)
     return {edit.path for probe in probes for edit in probe.effect.edits}
 
 

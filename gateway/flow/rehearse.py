@@ -15,9 +15,9 @@ from gateway.masking.probing import refuse_probing
 from gateway.masking.scrubbing import Scrubber
 from gateway.model.change import Action, Change, ChangeFailed, Effect, Ref, Rehearsal
 from gateway.model.edits.diff import ABSENT, Mark, same
-from gateway.model.errors import Code, Failure, invalid
+from gateway.model.errors import OUTAGES, Code, Failure, invalid
 from gateway.model.kubernetes import resources as kinds
-from gateway.model.kubernetes.objects import Obj, dig, uid_of, version_of
+from gateway.model.kubernetes.objects import Obj, dig, misshapen_metadata, uid_of, version_of
 from gateway.model.target import Key
 from gateway.operations import operation_of
 from gateway.operations.apply import applying
@@ -51,7 +51,7 @@ class Job(NamedTuple):
 
 
 Skip = Callable[[ChangeFailed], None]
-"""Takes a change that fails, so that the others go on without it. It may raise."""
+"""Takes a change that is refused, so that the others go on without it. An outage still stops them all."""
 
 
 async def rehearse(jobs: Sequence[Job], planned: Planned, skip: Skip | None = None) -> list[Rehearsal]:
@@ -65,7 +65,7 @@ async def rehearse(jobs: Sequence[Job], planned: Planned, skip: Skip | None = No
             try:
                 return await _Rehearser(job, planned, {key: each for key, each in earlier.items() if each}).run()
             except ChangeFailed as failure:
-                if skip is None:
+                if skip is None or failure.code in OUTAGES:
                     raise
                 skip(failure)
                 return None
@@ -125,7 +125,10 @@ class _Rehearser:
     def _check_order(self) -> None:
         if self._operation.removal:
             return
-        for delete in filter(None, (*(each for each in self._holders if each.effect.after is None), self._taken_by)):
+        deletes = [each for each in self._holders if each.effect.after is None]
+        if self._taken_by and not any(map(is_new, self._holders)):
+            deletes.append(self._taken_by)
+        for delete in deletes:
             raise invalid(f"{self._target} needs {delete.target}, which step {delete.ref.step_id} deletes.")
         if self._planned:
             self._operation.check_follows(self._change, self._planned)
@@ -143,6 +146,8 @@ class _Rehearser:
         after = self._operation.predict(self._change, before)
         if after is not None and dig(after, "metadata", "name") != self._target.name:
             raise Failure(Code.DRY_RUN_FAILED, f"A patch can't change the name of {self._target}, or remove it.")
+        if after is not None and (field := misshapen_metadata(after)):
+            raise Failure(Code.DRY_RUN_FAILED, f"`metadata.{field}` of {self._target} has the wrong type. Correct it.")
         if self._proposing and after is not None and not uid_of(before) and not never:
             await self._check_fields(after)
         result = await self._result(Effect(before=before, after=after), (_NEVER_REHEARSED,) * never, rehearsed=False)
@@ -161,7 +166,10 @@ class _Rehearser:
 
     async def _require(self, before: Obj | None) -> None:
         if self._previous:
-            self._change = self._change.replace(copies=self._previous.change.copies or self._change.copies)
+            # After a step that set a masked value, whether this one has an effect may depend on that value.
+            earlier = self._previous.change
+            sets_masked = earlier.sets_masked or self._change.sets_masked
+            self._change = self._change.replace(copies=earlier.copies or self._change.copies, sets_masked=sets_masked)
         if self._proposing:
             live = self._live if isinstance(self._live, dict) else None
             self._change = await with_copies(self._change, live, self._access.used_secrets)

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 
+from gateway.graph.loader import Node
 from gateway.graph.view import Cascade, Graph, comes_and_goes
 from gateway.model.change import Budget, Facts
 from gateway.model.edits.diff import same
@@ -35,8 +36,6 @@ async def of_update(graph: Graph) -> Facts:
 async def of_delete(graph: Graph, cascade: Cascade) -> Facts:
     target, before = graph.change.target, graph.change.effect.before or {}
     counts = Counter(node.target.resource.kind for node in cascade.taken)
-    # The rarest kinds first: one claim matters more than the hundredth pod.
-    rarest = sorted((node.target for node in cascade.taken), key=lambda each: counts[each.resource.kind])[:_EXAMPLES]
     volumes, unknown = [before] * (target.resource == kinds.VOLUMES), cascade.unknown
     if target.resource == kinds.CLAIMS and (name := dig(before, "spec", "volumeName")):
         found = await graph.objects(kinds.VOLUMES, None, name)
@@ -45,13 +44,20 @@ async def of_delete(graph: Graph, cascade: Cascade) -> Facts:
     facts = Facts(
         stops=counts["Pod"] + (target.resource == kinds.PODS),
         dependents=dict(counts.most_common()),
-        examples=tuple(f"{each.resource.kind} {each.name}" for each in rarest),
+        examples=tuple(rarest_first(cascade.taken)[:_EXAMPLES]),
         reclaim_policy=dig(volumes, 0, "spec", "persistentVolumeReclaimPolicy") or "",
         unknown=unknown,
         may_take=tuple(sorted(cascade.in_doubt)),
         taken=tuple((node.target.key, graph.identity(node)) for node in cascade.taken if not comes_and_goes(node)),
     )
     return await with_budgets(graph, facts)
+
+
+def rarest_first(nodes: list[Node]) -> list[str]:
+    """By kind and name. One claim matters more than the hundredth pod."""
+    counts = Counter(node.target.resource.kind for node in nodes)
+    targets = sorted((node.target for node in nodes), key=lambda each: counts[each.resource.kind])
+    return [f"{each.resource.kind} {each.name}" for each in targets]
 
 
 async def with_budgets(graph: Graph, facts: Facts) -> Facts:

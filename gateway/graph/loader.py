@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 from gateway.graph.edges import holders, owners
 from gateway.kube.reader import Reader
 from gateway.kube.together import AT_ONCE
-from gateway.model.errors import Code, Failure
+from gateway.model.errors import OUTAGES, Code, Failure
 from gateway.model.kubernetes.objects import Obj, uid_of
+from gateway.model.kubernetes.resources import BUILT_IN_GROUPS
 from gateway.model.target import Key, Resource, Target
 
 T = TypeVar("T")
@@ -58,6 +59,10 @@ class Loader:
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
         self._answers: dict[Hashable, asyncio.Task[Any]] = {}
+        self.outage: Failure | None = None
+        """Why a built-in kind could not be listed, if that may pass."""
+        self.extensions: set[str] = set()
+        """Of what is unknown, that which depends on something that runs in the cluster: a webhook, or another API."""
         self._slots = asyncio.Semaphore(AT_ONCE)
 
     async def objects(
@@ -74,9 +79,9 @@ class Loader:
                     else:
                         found = list(filter(None, [await reader.find(reader.target(resource, namespace, name))]))
             except TimeoutError:
-                return Found([], (resource.plural,))
+                return self._missed(resource, Failure(Code.TIMEOUT, f"Listing {resource.plural} took too long."))
             except Failure as failure:
-                return Found([], () if failure.code is Code.NOT_FOUND else (resource.plural,))
+                return Found([]) if failure.code is Code.NOT_FOUND else self._missed(resource, failure)
             nodes = [
                 Node(Target(reader.id, resource, obj["metadata"].get("namespace", ""), obj["metadata"]["name"]), obj)
                 for obj in found
@@ -99,11 +104,19 @@ class Loader:
             nodes = [node for part in parts for node in part.nodes]
             silent = sorted({group for group, _ in catalog.unavailable if not group.endswith(_STORES_NOTHING)})
             unlisted = {kind.kind for kind, part in zip(listed, parts, strict=True) if part.unknown}
-            unknown = *(each for part in parts for each in part.unknown), *(f"the kinds of {each}" for each in silent)
+            self.extensions.update(absent := [f"the kinds of {each}" for each in silent])
+            unknown = *(each for part in parts for each in part.unknown), *absent
             children = children_of(nodes)
             return Family(children, unknown, frozenset(unlisted | _hanging(nodes, children, unlisted, silent)))
 
         return await self._once(("family", namespace), look)
+
+    def _missed(self, resource: Resource, failure: Failure) -> Found:
+        if resource.group not in BUILT_IN_GROUPS:
+            self.extensions.add(resource.plural)
+        elif failure.code in OUTAGES and getattr(failure, "status", None) != 500:
+            self.outage = failure
+        return Found([], (resource.plural,))
 
     def _once(self, key: Hashable, look: Callable[[], Coroutine[Any, Any, T]]) -> Awaitable[T]:
         if key not in self._answers:

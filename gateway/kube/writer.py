@@ -1,8 +1,11 @@
 """The only code that sends a write. A rehearsal is the very same request, with dry-run added."""
 
 import asyncio
+import re
 from collections.abc import Collection
 from contextlib import suppress
+
+import orjson
 
 from gateway.kube.clusters import Cluster
 from gateway.kube.connection import Response
@@ -15,6 +18,7 @@ from gateway.model.principal import Identity
 from gateway.model.target import Resource
 
 _TIMEOUT = 35
+_EVICTION = re.compile(r"/pods/[^/]+/eviction$")
 
 
 class Writer:
@@ -37,6 +41,11 @@ class Writer:
     async def rehearse(self, resource: Resource, request: WriteRequest) -> Response:
         if not await self.can_rehearse(resource):
             raise Failure(Code.DRY_RUN_FAILED, f"The API {resource.api_version} is not trusted to honour a dry-run.")
+        if request.verb == "DELETE" or (request.verb == "POST" and _EVICTION.search(request.path)):
+            # A DELETE that has a body ignores the query's dryRun, and really deletes.
+            body = orjson.loads(request.body)
+            body.get("deleteOptions", body)["dryRun"] = ["All"]
+            request = request._replace(body=orjson.dumps(body))
         return await self.write(request._replace(params=request.params | {"dryRun": "All"}))
 
     async def write(self, request: WriteRequest) -> Response:

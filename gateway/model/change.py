@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from gateway.model.decision import Finding, Level
 from gateway.model.edits.diff import ABSENT, Edit, Mark, Path, content, diff
 from gateway.model.errors import Code, Failure
-from gateway.model.kubernetes.objects import LAST_APPLIED, REVISION, Obj, dig
+from gateway.model.kubernetes.objects import LAST_APPLIED, REVISION, Obj, dig, uid_of
 from gateway.model.target import Key, Target
 
 ASSIGNED = "<assigned at execution>"
@@ -245,6 +245,11 @@ class Rehearsal(Value):
     @property
     def target(self) -> Target:
         return self.change.target
+
+    @property
+    def existed(self) -> bool:
+        """Whether its object was in the cluster, and not only in the plan. An aggregated API may keep no UIDs."""
+        return self.effect.before is not None and bool(uid_of(self.effect.before) or not self.needs)
 
 
 class Outcome(Value):

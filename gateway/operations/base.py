@@ -78,7 +78,7 @@ class Operation(ABC):
     async def facts(self, graph: Graph) -> Facts:
         """The blast radius of `graph.change`."""
 
-    async def obstacles_to_undo(self, graph: Graph, facts: Facts) -> Facts:
+    async def obstacles_to_undo(self, graph: Graph, facts: Facts, masks: Masks) -> Facts:
         """The facts, with what other objects hold against the reverse. Only a proposal asks."""
         return facts
 
@@ -87,8 +87,8 @@ class Operation(ABC):
         return None
 
     def differences(self, approved: Rehearsal, now: Effect) -> set[Path]:
-        """Where the change would no longer do what was approved."""
-        return set()
+        """Where the change would no longer do what was approved. Unless more is known, its object must be as it was."""
+        return now.changed_since(approved.effect) if approved.existed else set()
 
 
 def pins(live: Obj | None) -> Obj:

@@ -1,21 +1,19 @@
 """A delete. The body is DeleteOptions."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import orjson
 
 from gateway.graph import facts as blast
-from gateway.graph.loader import Node
 from gateway.graph.view import Cascade, Graph, comes_and_goes
-from gateway.model.change import Action, Change, Effect, Facts, Method, Rehearsal, WriteRequest
-from gateway.model.edits.diff import Path
+from gateway.model.change import Action, Change, Facts, Method, Rehearsal, WriteRequest
 from gateway.model.kubernetes import resources as kinds
 from gateway.model.kubernetes.objects import Obj, controller_of, dig, uid_of
 from gateway.model.target import Target
 from gateway.model.text import some
 from gateway.operations import create
 from gateway.operations.base import Operation, pins
+from gateway.operations.one_way import LOAD_BALANCER_GOES
 
 _LOST_FOR_GOOD = {
     kinds.NAMESPACES.type: "The Namespace would come back empty.",
@@ -50,10 +48,6 @@ class Delete(Operation):
     def request(self, change: Change, live: Obj | None) -> WriteRequest:
         return self._request(change.target, change.body | {"preconditions": self._preconditions(live)})
 
-    def rehearsal_request(self, change: Change, live: Obj | None, planned: Obj | None) -> WriteRequest:
-        """A DELETE that has a body ignores the query's dryRun, and really deletes."""
-        return self.request(change.replace(body=change.body | {"dryRun": ["All"]}), live)
-
     def how(self, change: Change) -> Obj:
         propagation, grace = change.body.get("propagationPolicy", ""), change.body.get("gracePeriodSeconds")
         return super().how(change) | {"propagation": propagation, "grace_period_seconds": grace}
@@ -81,10 +75,6 @@ class Delete(Operation):
         own = create.addresses(before) if target.resource == kinds.SERVICES else set()
         return create.without(create.recreating(target, before), own)
 
-    def differences(self, approved: Rehearsal, now: Effect) -> set[Path]:
-        """The content must be what the approver saw."""
-        return now.changed_since(approved.effect) if uid_of(approved.effect.before) else set()
-
     def _preconditions(self, live: Obj | None) -> Obj:
         return pins(live)
 
@@ -97,24 +87,22 @@ def _left_behind(target: Target, before: Obj, cascade: Cascade) -> Iterator[str]
     """What would not come back with the object."""
     taken, released = ([node for node in nodes if not comes_and_goes(node)] for nodes in cascade[:2])
     if taken and target.resource == kinds.CRDS:
-        yield f"The definition would come back without its objects: {_named(taken)}."
+        yield f"The definition would come back without its objects: {some(blast.rarest_first(taken))}."
     elif taken:
-        yield f"What goes with it would not come back: {_named(taken)}."
+        yield f"What goes with it would not come back: {some(blast.rarest_first(taken))}."
     if any(node.target.resource == kinds.CLAIMS for node in taken):
         yield "The claims that go with it would not get their volumes back."
     if released:
-        yield f"It would no longer own {_named(released)}."
+        yield f"It would no longer own {some(blast.rarest_first(released))}."
     if cascade.unknown:
         yield f"Whatever it owns among {some(cascade.unknown)} could not be looked up, and would not come back."
     if finalizers := [each for each in dig(before, "metadata", "finalizers") or () if each not in _PLAIN_FINALIZERS]:
         yield f"What its finalizer {some(finalizers)} cleans up would not come back."
     if target.resource == kinds.SERVICES and dig(before, "spec", "type") == "LoadBalancer":
-        yield "Its load balancer is given up, and a new one may get another address."
+        yield LOAD_BALANCER_GOES
+    if target.resource == kinds.SERVICES and not (
+        dig(before, "spec", "selector") or dig(before, "spec", "externalName")
+    ):
+        yield "It has no selector, and the endpoints that were made for it would not come back."
     if target.resource == kinds.SERVICE_ACCOUNTS:
         yield "The tokens that were issued for it would not work again."
-
-
-def _named(nodes: list[Node]) -> str:
-    counts = Counter(node.target.resource.kind for node in nodes)
-    rarest = sorted((node.target for node in nodes), key=lambda each: counts[each.resource.kind])
-    return some(f"{each.resource.kind} {each.name}" for each in rarest)

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from gateway.graph.edges import owners
 from gateway.graph.view import Graph
+from gateway.masking.masks import Masks
 from gateway.model.change import Facts, Rehearsal
-from gateway.model.edits.diff import Path, path_text
+from gateway.model.edits.diff import Path, diff, path_text
 from gateway.model.errors import Failure
 from gateway.model.kubernetes import resources as kinds
 from gateway.model.kubernetes.objects import Obj, dig, terminating, uid_of
@@ -21,6 +22,9 @@ _ONE_WAY = {
     kinds.NODES.type: ("podCIDR", "podCIDRs", "providerID"),
     kinds.PODS.type: ("tolerations", "schedulingGates", "activeDeadlineSeconds", "nodeSelector", "affinity"),
 }
+LOAD_BALANCER_GOES = "Its load balancer is given up, and a new one may get another address."
+_OLD_FIELD = re.compile(r"oldSelf((?:\.\??\w+\b(?!\())*)")
+_RECLAIM = "persistentVolumeReclaimPolicy"
 _WORK_STAYS = "What the Job does stays done."
 
 
@@ -48,6 +52,9 @@ def _lost(of: tuple[str, str], before: Obj, after: Obj, facts: Facts) -> Iterato
         yield f"Kubernetes doesn't let {some(fields)} be set back."
     if facts.stops and dig(after, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled") == "Delete":
         yield "The claims of the pods that stop are deleted with them."
+    released = of == kinds.VOLUMES.type and dig(before, "status", "phase") in ("Released", "Failed")
+    if released and changes(_RECLAIM) and dig(after, "spec", _RECLAIM) != "Retain":
+        yield "No claim holds the volume, so its data is deleted at once."
     if of == kinds.CRDS.type and storage_version(after) not in schemas_of(before):
         yield "A version that has been the stored one can't be taken out again."
 
@@ -56,7 +63,9 @@ def _partly_lost(of: tuple[str, str], before: Obj, after: Obj, facts: Facts) -> 
     if facts.pruned:
         yield f"What its objects hold in {some(facts.pruned)} is dropped, and would not come back."
     if of == kinds.SERVICES.type and dig(before, "spec", "type") == "LoadBalancer" != dig(after, "spec", "type"):
-        yield "Its load balancer is given up, and a new one may get another address."
+        yield LOAD_BALANCER_GOES
+    if of == kinds.SERVICES.type and dig(after, "spec", "selector") and not dig(before, "spec", "selector"):
+        yield "It had no selector, and the endpoints that were made for it are replaced."
     if of == kinds.JOBS.type and dig(before, "spec", "suspend") and not dig(after, "spec", "suspend"):
         yield _WORK_STAYS
 
@@ -77,22 +86,25 @@ async def lacks_an_owner(graph: Graph) -> str:
     return "None of its owners was found. Without one, Kubernetes deletes it."
 
 
-async def has_transition_rule(graph: Graph) -> str:
+async def has_transition_rule(graph: Graph, masks: Masks) -> str:
     """A CRD's rule that compares a field with its old value has let this change pass, and may refuse its reverse."""
-    resource, edits = graph.change.target.resource, graph.change.effect.edits
-    if resource.group in kinds.BUILT_IN_GROUPS or not edits:
+    resource = graph.change.target.resource
+    if resource.group in kinds.BUILT_IN_GROUPS or graph.change.effect.before is None:
         return ""
+    # Masked first, or the answer would tell whether a masked value changes.
+    before, after = (masks.hidden(side, resource.type) or {} for side in graph.change.effect.sides)
     found = await graph.objects(kinds.CRDS, None, f"{resource.plural}.{resource.group}")
     schemas = [schemas_of(node.obj).get(resource.version) for node in found.nodes]
-    ruled = [path_text(edit.path) for edit in edits for schema in schemas if _is_ruled(schema, edit.path)]
+    ruled = [path_text(edit.path) for edit in diff(before, after) for each in schemas if _is_ruled(each, edit.path)]
     return f"A rule of its CRD limits how {some(ruled)} may change, and may refuse the way back." if ruled else ""
 
 
 def _is_ruled(schema: Obj | None, path: Path) -> bool:
-    """By a rule on the field itself, or by one above it that names the way to it."""
-    below = path[0] if path and isinstance(path[0], str) else ""
-    reads = re.compile(rf"oldSelf\b.*\b{re.escape(below)}\b" if below else "oldSelf", re.DOTALL)
-    if any(reads.search(str(dig(rule, "rule"))) for rule in dig(schema, "x-kubernetes-validations") or ()):
-        return True
-    inner = dig(schema, "properties", below) or dig(schema, "additionalProperties") or dig(schema, "items")
+    """By a rule on the field itself, or by one above it that reads the field's old value."""
+    for rule in dig(schema, "x-kubernetes-validations") or ():
+        for fields in _OLD_FIELD.findall(str(dig(rule, "rule"))):
+            if all(name == part for name, part in zip(re.findall(r"\w+", fields), path, strict=False)):
+                return True
+    named = dig(schema, "properties", path[0]) if path and isinstance(path[0], str) else None
+    inner = named or dig(schema, "additionalProperties") or dig(schema, "items")
     return bool(path and inner) and _is_ruled(inner, path[1:])

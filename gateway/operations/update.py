@@ -8,7 +8,7 @@ from gateway.graph.view import Graph
 from gateway.masking.masks import Masks
 from gateway.model.change import Change, Effect, Facts, Method, Rehearsal
 from gateway.model.edits.diff import Path, diff, path_text, same
-from gateway.model.kubernetes.objects import CHANGE_CAUSE, uid_of
+from gateway.model.kubernetes.objects import CHANGE_CAUSE
 from gateway.model.text import some
 from gateway.operations import one_way
 from gateway.operations.base import Operation
@@ -24,9 +24,9 @@ class Update(Operation):
             return one_way.of_create(graph.change.target)
         return one_way.of_update(graph.change, await blast.of_update(graph))
 
-    async def obstacles_to_undo(self, graph: Graph, facts: Facts) -> Facts:
+    async def obstacles_to_undo(self, graph: Graph, facts: Facts, masks: Masks) -> Facts:
         facts = facts.losing(await one_way.lacks_an_owner(graph), partly=False)
-        return facts.losing(await one_way.has_transition_rule(graph), partly=True)
+        return facts.losing(await one_way.has_transition_rule(graph, masks), partly=True)
 
     def undo_probe(self, change: Rehearsal) -> Change | None:
         """An empty patch shows admission the object as it is. Of a create, RBAC is asked once for its whole kind."""
@@ -46,9 +46,9 @@ class Update(Operation):
         return False
 
     def differences(self, approved: Rehearsal, now: Effect) -> set[Path]:
-        """The whole diff must be the approved one. Without one, an object that was there must be as it was."""
+        """The whole diff must be the approved one, if one was rehearsed."""
         if approved.deferred:
-            return now.changed_since(approved.effect) if uid_of(approved.effect.before) else set()
+            return super().differences(approved, now)
         old, new = (
             {edit.path: (None if edit.path == _CAUSE else edit.before, edit.after) for edit in effect.edits}
             for effect in (approved.effect, now)

@@ -70,6 +70,7 @@ async def test_a_caller_limited_to_one_namespace_learns_nothing_of_another(
         "scale_workload": workload | {"replicas": 3},
         "update_image_tag": workload | {"newImageTag": "2"},
         "patch_k8s": pods | {"name": hidden, "patches": {"metadata": {"labels": {"a": "b"}}}},
+        "edit_config": {"name": hidden, "key": "a", "old": "a", "new": "b"},
         "evict_pod": {"podName": hidden},
     }
     for tool, args in aimed.items():

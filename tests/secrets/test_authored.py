@@ -1,4 +1,4 @@
-"""An agent changes what stands beside a secret, or the secret itself, without seeing it. The approver sees its words."""
+"""An agent changes a secret, or what stands beside one, without seeing it. The approver sees its words."""
 
 import base64
 import html

@@ -198,3 +198,15 @@ async def test_where_nobody_may_read_them_only_a_group_that_is_known_to_be_local
     plan = await (await gateway.agent()).propose(*of_each_sort)
 
     assert (rehearsed(plan), api.received) == (["now", "now", custom, "never"], [])
+
+
+async def test_drift_is_found_where_the_api_keeps_no_uids(api, one, agent, approver, monkeypatch):
+    monkeypatch.setattr(api, "_stamped", lambda obj, old: obj)
+    api.put(one)
+    plan = await agent.propose(delete(one))
+    await approver.approve(plan)
+    api.put(one | {"spec": NEW})
+
+    result = await agent.apply(plan)
+
+    assert (result["status"], result["steps"][0]["error"]["errorCode"]) == ("FAILED", "DRIFTED")

@@ -141,19 +141,27 @@ class Lifecycle:
             issued_hash=digest(plan.steps, rehearsals),
             confirmed=confirmed,
         )
-        with suppress(TimeoutError):
-            failure = await asyncio.wait_for(self.reassess(chosen, rehearsals), _APPROVAL_SECONDS)
-            # What can't be checked now is checked when it runs, as it would be anyway.
-            if failure and failure.code not in OUTAGES:
-                step_id = failure.ref.step_id
-                raise Failure(failure.code, f"Nothing was approved, since step {step_id} no longer passes. {failure}")
+        unchecked = await self._refuse_drifted(chosen, rehearsals)
         approvals = (*plan.approvals, Approval(person=call.principal, time=now()))
         # While it waits for more approvals it keeps the level of all its steps, since this one may yet be withdrawn.
         level = decision.level if decision.status is PlanStatus.APPROVED else plan.level
         call.plan = plan = _moved(chosen, decision).replace(approvals=approvals, approved_digest=included, level=level)
         event = Event.PLAN_APPROVED if plan.status is PlanStatus.APPROVED else Event.APPROVAL_GIVEN
         steps = ", ".join(str(step.id) for step in plan.included)
-        return await self._ledger.save(plan, call.entry(event, reasons=(f"Steps {steps}, digest {included}.",)))
+        return await self._ledger.save(
+            plan, call.entry(event, reasons=(f"Steps {steps}, digest {included}.", *unchecked))
+        )
+
+    async def _refuse_drifted(self, plan: Plan, rehearsals: Sequence[Rehearsal]) -> tuple[str, ...]:
+        """What can't be checked now is checked when it runs, as it would be anyway. Then the record says so."""
+        try:
+            failure = await asyncio.wait_for(self.reassess(plan, rehearsals), _APPROVAL_SECONDS)
+        except TimeoutError:
+            return (f"It could not be checked against the cluster within {_APPROVAL_SECONDS} s.",)
+        if failure and failure.code not in OUTAGES:
+            step_id = failure.ref.step_id
+            raise Failure(failure.code, f"Nothing was approved, since step {step_id} no longer passes. {failure}")
+        return (f"It could not be checked against the cluster: {failure.code}.",) if failure else ()
 
     async def reassess(self, plan: Plan, rehearsals: Sequence[Rehearsal]) -> ChangeFailed | None:
         """Why the plan's included steps would be refused if its proposer ran them now."""

@@ -87,7 +87,7 @@ async def _put_back(history: History, live: Obj | None, access: ClusterAccess) -
     if updates and (after := updates[-1].effect.after):
         restored, more = reverted(_without((each.effect for each in updates), after), after, restored)
         conflicts |= more
-    if conflicts := await without_volatile(access, history.target, conflicts):
+    if conflicts := await without_volatile(access, last, conflicts):
         history.conflicts.append(f"It has been edited since at {_named(live, conflicts)}.")
     sets_masked = any(each.change.sets_masked for each in history.changes)
     body = restoring_patch(live, restored)

@@ -107,8 +107,6 @@ async def _reverse_step(
             return [(history, change) for change in await reverse(history, live[key], access, loader, gone)]
 
         def skip(failure: ChangeFailed) -> None:
-            if failure.code in OUTAGES:
-                raise failure
             pairs[failure.ref.position][0].conflicts.append(failure.message)
 
         pairs = [pair for own in await together(partial(reversed_, each) for each in histories) for pair in own]

@@ -79,6 +79,23 @@ def controller_of(obj: Obj) -> Obj | None:
     return next((owner for owner in dig(obj, "metadata", "ownerReferences") or () if owner.get("controller")), None)
 
 
+def misshapen_metadata(obj: Obj) -> str:
+    """The first field of an object's metadata that the API server would refuse for its type, or ""."""
+    shapes = {
+        "labels": (dict, str),
+        "annotations": (dict, str),
+        "finalizers": (list, str),
+        "ownerReferences": (list, dict),
+    }
+    for field, (outer, inner) in shapes.items():
+        value = dig(obj, "metadata", field) or outer()
+        items = value.values() if isinstance(value, dict) else value
+        if not isinstance(value, outer) or not all(isinstance(item, inner) for item in items):
+            return field
+    owners = dig(obj, "metadata", "ownerReferences") or ()
+    return "" if all({"apiVersion", "kind", "name", "uid"} <= owner.keys() for owner in owners) else "ownerReferences"
+
+
 def too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(MAX_DEPTH + 1):

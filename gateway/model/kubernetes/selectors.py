@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from gateway.model.kubernetes.objects import Obj
+from gateway.model.kubernetes.objects import Obj, dig
 
 _TEXT = {"In": "{key} in ({values})", "NotIn": "{key} notin ({values})", "Exists": "{key}", "DoesNotExist": "!{key}"}
 _TERM = re.compile(r"(!?)\s*([\w./-]+)\s*(?:(==?|!=|<|>)\s*([\w.-]*)|\b(in|notin)\s*\(([^)]*)\))?")
@@ -52,4 +52,5 @@ def _holds(label: str | None, operator: str, values: list[str]) -> bool:
 
 def _expressions(label_selector: Obj) -> Iterator[tuple[str, str, list[str]]]:
     for expression in label_selector.get("matchExpressions") or ():
-        yield expression["key"], expression["operator"], expression.get("values") or []
+        # A dependent change's selector has not been validated yet.
+        yield str(dig(expression, "key")), str(dig(expression, "operator")), dig(expression, "values") or []
