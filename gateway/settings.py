@@ -66,6 +66,12 @@ def _public_url(value: str) -> str:
     return value
 
 
+def _label_name(value: str) -> str:
+    if not re.fullmatch(r"[a-zA-Z_][a-zA-Z0-9_]*", value):
+        raise ValueError("a label's name holds only letters, digits and _, and starts with no digit")
+    return value
+
+
 def _not_boolean(value: Any) -> Any:
     # YAML reads `on` and `off` as booleans, which would pass for 1 and 0.
     if isinstance(value, bool):
@@ -90,12 +96,18 @@ Urls = Annotated[list[Secret], NoDecode, _listed(r"[,\s]*\s[,\s]*|,+(?=[A-Za-z][
 class PrometheusSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
-    url: Annotated[str, AfterValidator(_http_url), AfterValidator(_base_url)] = Field(repr=False)
+    url: Annotated[str, AfterValidator(_http_url), AfterValidator(_base_url)] = Field(default="", repr=False)
+    labels: dict[Annotated[str, AfterValidator(_label_name)], Annotated[str, Field(min_length=1)]] = {}
     headers: dict[str, Secret] = {}
     username: str | None = None
     password: SecretStr | None = None
     token_file: HomePath | None = None
     ca_file: HomePath | None = None
+
+    def also_reads(self, other: "PrometheusSettings") -> bool:
+        """Whether its queries get the other's series too. Headers and a user can each name a tenant."""
+        same = all(getattr(self, name) == getattr(other, name) for name in ("url", "headers", "username"))
+        return same and self.labels.items() <= other.labels.items()
 
 
 class _Variables(EnvSettingsSource):
@@ -154,10 +166,17 @@ class Settings(BaseSettings):
             self.public_url = f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
         return self
 
+    @model_validator(mode="after")
+    def _require_prometheus_urls(self) -> Self:
+        for cluster_id, entry in self.prometheus.items():
+            if not (entry.url or self.prometheus_url):
+                raise ValueError(f"prometheus.{cluster_id} has no url. Give it one, or set prometheus-url")
+        return self
+
     def prometheus_for(self, cluster_id: str) -> PrometheusSettings | None:
-        if cluster_id in self.prometheus:
-            return self.prometheus[cluster_id]
-        return PrometheusSettings(url=self.prometheus_url) if self.prometheus_url else None
+        entry = self.prometheus.get(cluster_id) or PrometheusSettings()
+        url = entry.url or self.prometheus_url
+        return entry.model_copy(update={"url": url}) if url else None
 
 
 def pod_namespace(service_account_dir: Path) -> str:

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from gateway.flow import gate
@@ -87,7 +88,10 @@ class Dispatcher:
         if admitted.tool.kind == "plan":
             first: object = Context(self._lifecycle, call)
         elif admitted.cluster:
-            first = MaskedReader(admitted.cluster, call.principal.identity, decision.scope, Masks(decision.masks))
+            area_in = partial(gate.readable, self._services, call)
+            first = MaskedReader(
+                admitted.cluster, call.principal.identity, decision.scope, Masks(decision.masks), area_in
+            )
         else:
             first = decision.scope
         try:

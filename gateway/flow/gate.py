@@ -7,7 +7,7 @@ from typing import Any
 from gateway.flow.call import Call
 from gateway.flow.services import Services
 from gateway.kube.clusters import Cluster
-from gateway.model.decision import CallDecision
+from gateway.model.decision import NOWHERE, Area, CallDecision
 from gateway.model.errors import Code, Failure, invalid
 from gateway.model.kubernetes.objects import Obj
 from gateway.model.target import RequestedTarget, Resource
@@ -57,6 +57,15 @@ async def ask(services: Services, call: Call, tool: Tool | None, *, in_plan: boo
     )
     call.level = decision.level
     return call.note(decision)
+
+
+async def readable(services: Services, call: Call, cluster_id: str) -> Area:
+    """What the same read could see of another cluster."""
+    target = RequestedTarget(cluster=cluster_id)
+    decision = await services.policy.call(
+        call.principal, call.tool, "read", target, clusters=services.clusters.ids, in_plan=False
+    )
+    return decision.scope.read if call.note(decision).allow else NOWHERE
 
 
 async def _requested_target(

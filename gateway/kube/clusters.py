@@ -1,7 +1,7 @@
 """The clusters that the gateway serves. Nothing is asked of one until a call needs it."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 from gateway.kube.connection import Connection
@@ -13,12 +13,15 @@ from gateway.settings import Settings
 
 
 class Cluster:
-    def __init__(self, context: Context, settings: Settings) -> None:
+    def __init__(self, context: Context, settings: Settings, served: Sequence[str]) -> None:
         self.id = context.id
         self.default_namespace = context.namespace
         self.connection = Connection(context)
         self.discovery = Discovery(self.connection)
-        self.prometheus = Prometheus(self.id, self.connection, settings.prometheus_for(self.id))
+        own = settings.prometheus_for(self.id)
+        others = {other: settings.prometheus_for(other) for other in served if other != self.id}
+        shared_with = [other for other, theirs in others.items() if own and theirs and own.also_reads(theirs)]
+        self.prometheus = Prometheus(self.id, self.connection, own, shared_with)
 
     async def close(self) -> None:
         await self.prometheus.close()
@@ -37,7 +40,8 @@ class Clusters:
         for name in settings.context:
             if name not in contexts:
                 raise SetupError(f"There is no context {name!r}. Give --context one of: {', '.join(contexts)}.")
-        return cls(Cluster(contexts[name], settings) for name in settings.context or contexts)
+        served = settings.context or list(contexts)
+        return cls(Cluster(contexts[name], settings, served) for name in served)
 
     def get(self, cluster_id: str) -> Cluster | None:
         return self._by_id.get(cluster_id)

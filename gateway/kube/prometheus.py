@@ -1,7 +1,7 @@
 """A cluster's Prometheus: at a configured URL, or else discovered and reached through the API server's proxy."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gateway.kube.connection import Connection
@@ -29,7 +29,13 @@ class Answer(NamedTuple):
 
 
 class Prometheus:
-    def __init__(self, cluster_id: str, connection: Connection, settings: PrometheusSettings | None) -> None:
+    def __init__(
+        self, cluster_id: str, connection: Connection, settings: PrometheusSettings | None, shared_with: Sequence[str]
+    ) -> None:
+        self.labels = settings.labels if settings else {}
+        """Those that this cluster's series have."""
+        self.shared_with = shared_with
+        """The other clusters whose series come with this one's, since no label tells them apart."""
         self._cluster_id, self._connection = cluster_id, connection
         self._url = AtUrl(settings) if settings else None
         self._service: Service | None = None

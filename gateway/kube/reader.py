@@ -1,7 +1,7 @@
 """One caller's view of one cluster: it keeps to the caller's area. It masks nothing: `MaskedReader` does."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from http import HTTPStatus
@@ -16,7 +16,7 @@ from gateway.kube.errors import ClusterRefused
 from gateway.kube.lists import AS_METADATA, AS_OBJECTS, AS_TABLE, Chunk, Row, Selectors, Span, parameters
 from gateway.kube.nearest import not_found
 from gateway.kube.together import together
-from gateway.model.decision import Area, Scope
+from gateway.model.decision import NOWHERE, Area, Scope
 from gateway.model.errors import Code, Failure
 from gateway.model.kubernetes.objects import Obj
 from gateway.model.kubernetes.resources import NAMESPACES, WORKLOADS
@@ -31,6 +31,14 @@ _WORTH_A_LIST = 20
 _REVIEWS = Resource("authorization.k8s.io", "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview", False)
 
 
+AreaIn = Callable[[str], Awaitable[Area]]
+"""What the caller may read in another cluster."""
+
+
+async def nowhere(cluster_id: str) -> Area:
+    return NOWHERE
+
+
 class Log(NamedTuple):
     text: str
     fetched: int
@@ -38,7 +46,10 @@ class Log(NamedTuple):
 
 
 class Reader:
-    def __init__(self, cluster: Cluster, identity: Identity | None, area: Area, scope: Scope) -> None:
+    def __init__(
+        self, cluster: Cluster, identity: Identity | None, area: Area, scope: Scope, area_in: AreaIn = nowhere
+    ) -> None:
+        self.area_in = area_in
         self.id = cluster.id
         self.default_namespace = cluster.default_namespace
         self.prometheus = cluster.prometheus

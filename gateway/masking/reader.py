@@ -12,7 +12,7 @@ from gateway.kube import tables
 from gateway.kube.clusters import Cluster
 from gateway.kube.errors import ClusterRefused
 from gateway.kube.lists import AS_TABLE, Chunk, Row, Selectors, Span
-from gateway.kube.reader import Log, Reader
+from gateway.kube.reader import AreaIn, Log, Reader, nowhere
 from gateway.kube.together import together
 from gateway.masking import cells
 from gateway.masking.masks import Masks
@@ -33,8 +33,10 @@ _SUBJECTS = WORKLOADS | {resource.kind: resource for resource in (PODS, JOBS)}
 
 
 class MaskedReader(Reader):
-    def __init__(self, cluster: Cluster, identity: Identity | None, scope: Scope, masks: Masks) -> None:
-        super().__init__(cluster, identity, scope.read, scope)
+    def __init__(
+        self, cluster: Cluster, identity: Identity | None, scope: Scope, masks: Masks, area_in: AreaIn = nowhere
+    ) -> None:
+        super().__init__(cluster, identity, scope.read, scope, area_in)
         self._masks, self._used = masks, UsedSecrets(cluster, identity, masks)
         self._unmasked = Reader(cluster, identity, scope.read, scope)
         self._users: dict[tuple[str, str], dict[str, User | None]] = defaultdict(dict)

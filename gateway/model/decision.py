@@ -109,6 +109,9 @@ class Area(Answer):
         return any(fnmatchcase(namespace, glob) for glob in self.namespaces) if namespace else self.cluster_objects
 
 
+NOWHERE = Area(namespaces=(), cluster_objects=False)
+
+
 class Scope(Answer):
     """What the caller may do. The areas are those of the cluster that the call names."""
 

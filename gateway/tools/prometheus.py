@@ -1,12 +1,14 @@
-"""What the Prometheus tools share: their arguments, and keeping a query to the caller's namespaces."""
+"""What the Prometheus tools share: their arguments, and keeping a query to the cluster and the caller's namespaces."""
 
 import asyncio
+from functools import partial
 from typing import Annotated
 
 from pydantic import Field
 
 from gateway.kube.prometheus import MAX_SECONDS
 from gateway.kube.reader import Reader
+from gateway.kube.together import together
 from gateway.model.errors import Code, Failure
 from gateway.model.formats.times import parse_duration
 from gateway.model.kubernetes.objects import Obj
@@ -14,7 +16,7 @@ from gateway.model.kubernetes.resources import NAMESPACES
 from gateway.tools.series import MAX_SERIES, shown
 
 MAX_NAMESPACES = 100
-NARROWED = "Only series whose `namespace` label is one of your namespaces were read."
+_NARROWED = "Only series whose `namespace` label is one of your namespaces were read."
 
 Query = Annotated[str, Field(description="PromQL", min_length=1, max_length=10_000)]
 Time = Annotated[str, Field(description="RFC 3339, Unix seconds, now or now-1h", max_length=100)]
@@ -33,17 +35,28 @@ async def evaluate(cluster: Reader, endpoint: str, query: str, times: dict[str, 
     # Prometheus 3 stops at `limit`. Older ones ignore it, and the limit on bytes stops the reading.
     params |= {"query": await confined(cluster, query), "limit": str(MAX_SERIES + 1)}
     answer = await cluster.prometheus.ask(endpoint, params, identity=cluster.identity, timeout=timeout)
-    return shown(answer, [] if cluster.area.whole else [NARROWED])
+    return shown(answer, narrowing(cluster))
+
+
+def narrowing(cluster: Reader) -> list[str]:
+    """What a result says of how its query was narrowed. Empty if it is sent as it is."""
+    labels = ", ".join(f"{name}={value}" for name, value in cluster.prometheus.labels.items())
+    notes = [f"Only this cluster's series ({labels}) were read."] if labels else []
+    return notes if cluster.area.whole else [*notes, _NARROWED]
 
 
 async def confined(cluster: Reader, query: str) -> str:
     """The query as this caller may run it."""
-    if cluster.area.whole:
+    namespaces = None if cluster.area.whole else await _namespaces(cluster)
+    await _require_sharing_clusters(cluster, namespaces)
+    if not narrowing(cluster):
         return query
     from gateway.model.formats.promql import narrow  # loads the parser, which most gateways never need
 
-    narrowed = narrow(query, await _namespace_pattern(cluster))
-    if narrowed.aggregates and cluster.scope.aggregates == "reject":
+    # Never a pattern that matches "", which is every series that belongs to no namespace.
+    pattern = "|".join(namespaces).replace("*", ".+") if namespaces else None
+    narrowed = narrow(query, pattern, cluster.prometheus.labels)
+    if narrowed.aggregates and namespaces and cluster.scope.aggregates == "reject":
         raise Failure(
             Code.PROM_SCOPE_TOO_LARGE,
             "The policy refuses aggregates such as sum() from a caller that is limited to some namespaces. "
@@ -57,10 +70,25 @@ async def confined(cluster: Reader, query: str) -> str:
     return narrowed.query
 
 
-async def _namespace_pattern(cluster: Reader) -> str:
-    """Never one that matches "", which is every series that belongs to no namespace."""
+async def _require_sharing_clusters(cluster: Reader, namespaces: list[str] | None) -> None:
+    """The query also reads these namespaces, or for None everything, of the clusters that share its series."""
+    for area in await together(partial(cluster.area_in, other) for other in cluster.prometheus.shared_with):
+        if namespaces is None:
+            covered = area.whole
+        else:
+            covered = all(name in area.namespaces if name == "*" else area.covers(name) for name in namespaces)
+        if not covered:
+            raise Failure(
+                Code.POLICY_DENIED,
+                f"The Prometheus of {cluster.id!r} also holds the series of clusters in which you may read less. "
+                f"Ask an operator to set prometheus.{cluster.id}.labels in the config file, which tells them apart.",
+            )
+
+
+async def _namespaces(cluster: Reader) -> list[str]:
+    """Their names, or just "*"."""
     if "*" in cluster.area.namespaces:
-        return ".+"
+        return ["*"]
     names = set(cluster.area.names)
     if cluster.area.has_wildcards:
         try:
@@ -77,4 +105,4 @@ async def _namespace_pattern(cluster: Reader) -> str:
             f"Your grants cover {len(names)} namespaces, and a query can be narrowed to at most {MAX_NAMESPACES}. "
             'Use a key with fewer, or with "*".',
         )
-    return "|".join(sorted(names))
+    return sorted(names)

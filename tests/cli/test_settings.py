@@ -58,7 +58,9 @@ def test_an_empty_file_leaves_the_defaults(load, content):
     [
         ("databse-url: postgresql://a:hunter2@b/c", "Did you mean 'database-url'"),
         ("prometheus: {prod: {url: 'http://a', pasword: hunter2}}", "prometheus.prod: unknown setting 'pasword'"),
-        ("prometheus: {prod: {password: hunter2}}", "prometheus.prod.url: Field required"),
+        ("prometheus: {prod: {password: hunter2}}", "prometheus.prod has no url"),
+        ("prometheus: {prod: {url: 'http://a', labels: {a-b: c}}}", "only letters, digits and _"),
+        ("prometheus: {prod: {url: 'http://a', labels: {cluster: ''}}}", "at least 1 character"),
         ("prometheus-url: a:hunter2@b", "must be a URL"),
         ("opa-token: [hunter2]", "opa_token"),
         ("opa-token: 0123", "put it in quotes"),

@@ -1,4 +1,4 @@
-"""Keeps a PromQL query inside some namespaces, by adding a matcher to each of its selectors.
+"""Keeps a PromQL query to some namespaces, or one cluster's labels, by adding matchers to each of its selectors.
 
 The matcher is put into the query's own text, and promql-parser then checks that no selector lacks it. Printing the
 parser's tree instead would change the query: it writes strings without their escapes, so that a label's value could
@@ -8,8 +8,9 @@ The parser is given the query's outline, with stand-ins for strings and numbers.
 expression, at megabytes each, and it panics on a huge duration.
 """
 
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import promql_parser as ast
@@ -52,10 +53,12 @@ class Narrowed(NamedTuple):
     aggregates: bool
 
 
-def narrow(query: str, namespaces: str) -> Narrowed:
-    """`namespaces` is a regular expression with no quote or backslash in it."""
-    matcher = f'{_LABEL}=~"{namespaces}"', f'{_LABEL}=~"{_STAND_IN}"'
-    tokens = list(_with_matcher(list(_tokens(query)), *matcher))
+def narrow(query: str, namespaces: str | None, labels: Mapping[str, str] | None = None) -> Narrowed:
+    """`namespaces` is a regular expression with no quote or backslash in it. Give it, or `labels`, or both."""
+    matchers = [f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in (labels or {}).items()]
+    if namespaces is not None:
+        matchers.append(f'{_LABEL}=~"{namespaces}"')
+    tokens = list(_with_matcher(list(_tokens(query)), ",".join(matchers), f'{_LABEL}=~"{_STAND_IN}"'))
     if sum(token.kind in ("operator", "range") or token.text == "(" for token in tokens) > MAX_OPERATIONS:
         raise _refusal(f"it passes the limit of {MAX_OPERATIONS} operators, parentheses and ranges. Split it up")
     try:
@@ -73,7 +76,7 @@ def narrow(query: str, namespaces: str) -> Narrowed:
 
 
 def _refusal(problem: str) -> Failure:
-    return Failure(Code.PROM_QUERY_ERROR, f"The query can't be narrowed to your namespaces: {problem}.")
+    return Failure(Code.PROM_QUERY_ERROR, f"The query can't be narrowed to the series that you may read: {problem}.")
 
 
 def _tokens(query: str) -> Iterator[_Token]:

@@ -5,7 +5,7 @@ from pydantic import Field
 
 from gateway.kube.reader import Reader
 from gateway.model.errors import Code, Failure
-from gateway.tools.prometheus import NARROWED, confined
+from gateway.tools.prometheus import confined, narrowing
 from gateway.tools.registry import Result, read_tool
 from gateway.tools.series import fitting, not_prometheus, remarks
 
@@ -16,9 +16,10 @@ Selector = Annotated[str, Field(description='Such as up{job="web"}', max_length=
 @read_tool(about=None, name=None)
 async def prometheus_label_values(cluster: Reader, label: Label, match_series: Selector | None = None) -> Result:
     """The values of a Prometheus label. The label __name__ gives the metrics' names."""
-    endpoint, notes = f"label/{_in_path(label)}/values", []
-    if not cluster.area.whole:
-        match_series, notes = await confined(cluster, match_series or "{}"), [NARROWED]
+    endpoint, notes = f"label/{_in_path(label)}/values", narrowing(cluster)
+    # Where nothing is added to it, the empty selector is not one that Prometheus takes.
+    match_series = await confined(cluster, match_series or ("{}" if notes else ""))
+    if notes:
         await _require_matching(cluster)
     params = {"match[]": match_series} if match_series else {}
     answer = await cluster.prometheus.ask(endpoint, params, identity=cluster.identity)
@@ -45,5 +46,5 @@ async def _require_matching(cluster: Reader) -> None:
         if failure.code is Code.PROM_QUERY_ERROR:
             return
         raise
-    message = "This Prometheus can't narrow label values to your namespaces. Use prometheus_query, or upgrade it."
+    message = "This Prometheus can't narrow label values to what you may read. Use prometheus_query, or upgrade it."
     raise Failure(Code.PROM_SCOPE_TOO_LARGE, message)
