@@ -64,6 +64,8 @@ class Database(ABC):
         self.engine = engine
         self._readers, self._writers = readers, writers
         self._upserts: dict[Table, Insert] = {}
+        self.write_failed = False
+        """Set by any write that the database fails, until `Store.ping` has seen that it takes writes again."""
 
     async def read(self, work: Work[T], deadline: float = DEADLINE) -> T:
         """Run `work` on one snapshot."""
@@ -128,7 +130,10 @@ class Database(ABC):
         try:
             async with asyncio.timeout(deadline):
                 return await loop.run_in_executor(threads, self._transact, job, begin, work)
-        except TimeoutError:
+        except (TimeoutError, Unavailable) as error:
+            self.write_failed |= threads is self._writers
+            if isinstance(error, Unavailable):
+                raise
             self._abandon(job)
             raise Overdue(f"no answer in {deadline:g} s") from None
         except asyncio.CancelledError:

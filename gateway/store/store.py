@@ -2,7 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator
+import secrets
+from collections.abc import AsyncIterator, Collection
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Self
@@ -25,6 +26,7 @@ from gateway.store.schema import marks
 from gateway.store.sqlite import Sqlite
 
 KEY_CHECK = select(marks.c.value).where(marks.c.name == "key_check")
+_PROBE_BYTES = 256 * 1024
 
 
 class Store:
@@ -63,7 +65,16 @@ class Store:
             yield store
 
     async def ping(self) -> None:
+        """A full or read-only database still answers reads, so after a failed write it must take one again."""
         await self.database.read(lambda connection: connection.scalar(KEY_CHECK))
+        if self.database.write_failed:
+            # More than a call writes: a full disk often has room for one more small row.
+            probe = {"name": "probe", "value": secrets.token_hex(_PROBE_BYTES // 2)}
+            await self.database.write(lambda connection: connection.execute(self.database.upsert(marks), probe))
+            await self.database.write(
+                lambda connection: connection.execute(marks.delete().where(marks.c.name == "probe"))
+            )
+            self.database.write_failed = False
 
     async def places(self) -> list[Place]:
         """All that plans and audit entries name."""

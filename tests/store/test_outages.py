@@ -79,10 +79,12 @@ async def test_a_read_only_database_fails_writes_and_service_resumes(postgres, o
     await postgres.execute(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
     await postgres.execute(f"SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity WHERE datname = '{name}'")
     await all_fail(on_postgres.audit.add(call()), on_postgres.plans.save(plan()))
+    await all_fail(on_postgres.ping())
 
     # As after a failover: the connections that were made meanwhile stay read-only for good.
     await postgres.execute(f"ALTER DATABASE {name} RESET default_transaction_read_only")
 
+    await on_postgres.ping()
     await works_and_kept_nothing_refused(on_postgres)
 
 
