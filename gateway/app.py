@@ -27,6 +27,7 @@ from gateway.policy.engine import Policy
 from gateway.server.endpoint import Endpoint
 from gateway.server.registration import NO_REGISTRATION
 from gateway.settings import Settings
+from gateway.sso.setup import checked_issuer
 from gateway.store.store import Store
 from gateway.web.metrics import metrics_route
 from gateway.web.probes import probes
@@ -40,6 +41,7 @@ _GRACE_SECONDS = 40
 @asynccontextmanager
 async def serving(settings: Settings) -> AsyncIterator[Services]:
     """The gateway, ready for calls. On the way out, a running plan stops between two batches."""
+    issuer_url = checked_issuer(settings)
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(listen(settings))
         clusters = Clusters.load(settings)
@@ -58,11 +60,11 @@ async def serving(settings: Settings) -> AsyncIterator[Services]:
         stack.push_async_callback(notifier.close)
         ledger.listeners += [metrics.count, notifier.tell, log_entry]
         routes, broker = [*probes(services), metrics_route(metrics)], None
-        if settings.oidc_issuer or settings.oidc_client_id:
+        if issuer_url:
             from gateway.server.tokens import Tokens
             from gateway.sso.broker import Broker
 
-            broker = Broker(services, settings)
+            broker = Broker(services, settings, issuer_url)
             stack.push_async_callback(broker.issuer.close)
             tokens = Tokens(services, broker)
             endpoint = Endpoint(dispatcher, settings, tokens.authenticate, tokens.challenge)

@@ -17,6 +17,7 @@ from gateway.policy.data import nearest
 from gateway.policy.engine import Policy
 from gateway.policy.names import Name
 from gateway.settings import Settings
+from gateway.sso.setup import checked_issuer
 from gateway.store.folder import DATABASE_FILE
 from gateway.store.keyring import Keyring
 from gateway.store.store import Store
@@ -36,6 +37,7 @@ async def examine(settings: Settings) -> list[Check]:
         _guarded("kubeconfig", _clusters(settings)),
         _guarded("policy", _policy(settings)),
         _guarded("database", _database(settings)),
+        _guarded("single sign-on", _single_sign_on(settings)),
     )
     return [check for part in parts for check in part]
 
@@ -181,6 +183,11 @@ async def _database(settings: Settings) -> list[Check]:
     async with Store.open(settings) as store:
         await store.ping()
         return [Check("ok", "database", f"{store.database.name}, and the secret key fits")]
+
+
+async def _single_sign_on(settings: Settings) -> list[Check]:
+    issuer, groups = checked_issuer(settings), ", ".join(settings.oidc_allowed_groups)
+    return [Check("ok", "single sign-on", f"Set up for {issuer}, and the groups: {groups}")] if issuer else []
 
 
 def _is_yet_to_be_made(state: Path) -> bool:

@@ -140,6 +140,7 @@ class Settings(BaseSettings):
     oidc_issuer: Annotated[str, AfterValidator(_http_url)] | None = None
     oidc_client_id: str | None = None
     oidc_client_secret: Secret | None = None
+    oidc_allowed_groups: Names = []
     oidc_groups_claim: str = "groups"
     oidc_scopes: str = "openid profile email"
     oidc_impersonation_prefix: str | None = None

@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gateway.cli.options import STORE, with_settings
-from gateway.cli.terminal import on_store, print_table, split_groups, tell
+from gateway.cli.terminal import on_accounts, print_table, split_groups, tell
 from gateway.model.errors import SetupError
 from gateway.model.principal import Identity
 
 if TYPE_CHECKING:
     from gateway.settings import Settings
+    from gateway.store.store import Store
 
 app = typer.Typer(help="Agents' keys.", no_args_is_help=True)
 Name = Annotated[str, typer.Argument(help="The agent's name, as plans and the audit trail show it.")]
@@ -37,24 +38,36 @@ def create(
         raise SetupError("--as-group needs --as: Kubernetes impersonates groups only together with a user.")
     identity = None if as_user is None else Identity(as_user, tuple(split_groups(as_groups)))
     own = split_groups(groups) or None
-    print(on_store(settings, lambda store: store.accounts.keys.create(name, owner, groups=own, identity=identity)))
+    print(on_accounts(settings, lambda store: store.accounts.keys.create(name, owner, groups=own, identity=identity)))
 
 
 @app.command("list")
 @with_settings(*STORE)
 def list_keys(settings: "Settings") -> None:
-    """List the keys that work."""
+    """List the keys that have not been revoked."""
     rows = []
-    for key in on_store(settings, lambda store: store.accounts.keys.list()):
+    for key in on_accounts(settings, lambda store: store.accounts.keys.list(), may_make=True):
         agent, identity = key.agent, key.agent.identity or Identity("")
         rights = ",".join(agent.groups), identity.user, ",".join(identity.groups)
-        rows.append((agent.name, agent.owner, *rights, f"{key.created_at:%Y-%m-%d}"))
-    print_table(("NAME", "OWNER", "GROUPS", "AS", "AS-GROUPS", "CREATED"), rows)
+        lapses = "lapsed" if key.lapsed else f"{key.lapses_at:%Y-%m-%d}" if key.lapses_at else ""
+        rows.append((agent.name, agent.owner, *rights, f"{key.created_at:%Y-%m-%d}", lapses))
+    print_table(("NAME", "OWNER", "GROUPS", "AS", "AS-GROUPS", "CREATED", "LAPSES"), rows)
 
 
 @app.command()
 @with_settings(*STORE)
-def revoke(settings: "Settings", name: Name) -> None:
+def revoke(
+    settings: "Settings",
+    name: Name,
+    owner: Annotated[
+        str | None, typer.Option("--owner", metavar="USER", help="Whose key, if several people have one of that name.")
+    ] = None,
+) -> None:
     """End a key at once, and its open plans."""
-    on_store(settings, lambda store: store.accounts.keys.revoke(name))
-    tell(f"Revoked the key {name}.")
+
+    async def work(store: "Store") -> None:
+        agent = await store.accounts.keys.named(name, owner)
+        await store.accounts.keys.revoke(agent.id)
+        tell(f"Revoked the key {agent.name}, of {agent.owner}.")
+
+    on_accounts(settings, work)

@@ -8,6 +8,7 @@ from typing import Annotated, Any, NamedTuple, get_type_hints
 
 import typer
 
+from gateway.cli.terminal import split_groups
 from gateway.model.errors import SetupError
 
 
@@ -15,6 +16,7 @@ class Flag(NamedTuple):
     metavar: str
     help: str
     repeatable: bool = False
+    parse: Callable[[Any], Any] = lambda typed: typed
 
 
 FLAGS = {
@@ -33,6 +35,9 @@ FLAGS = {
     "oidc_issuer": Flag("URL", "The issuer for single sign-on. Default: local users and keys only."),
     "oidc_client_id": Flag("ID", "The gateway's client id at that issuer."),
     "oidc_client_secret": Flag("SECRET", "Its client secret."),
+    "oidc_allowed_groups": Flag(
+        "GROUP", "Who may come in by it; repeatable. * for everyone at the issuer.", repeatable=True, parse=split_groups
+    ),
     "oidc_groups_claim": Flag("CLAIM", "The claim that lists a person's groups. Default: groups."),
     "oidc_scopes": Flag("SCOPES", "The scopes that a sign-in asks for. Default: openid profile email."),
     "oidc_impersonation_prefix": Flag("PREFIX", "Impersonate people from single sign-on, under this prefix."),
@@ -54,7 +59,8 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
         def run(*, config: Path | None = None, **arguments: Any) -> None:
             from gateway.settings import load_settings
 
-            flags = {name: value for name in names if (value := arguments.pop(name, None)) is not None}
+            given = {name: value for name in names if (value := arguments.pop(name, None)) is not None}
+            flags = {name: FLAGS[name].parse(value) for name, value in given.items()}
             # An unset shell variable must not silently mean another store, or every context.
             for name, value in flags.items():
                 if value == "" or (isinstance(value, list) and "" in value):

@@ -33,6 +33,22 @@ def on_existing_store(settings: "Settings", work: Callable[["Store"], Awaitable[
     return on_store(settings, work)
 
 
+def on_accounts(settings: "Settings", work: Callable[["Store"], Awaitable[T]], *, may_make: bool = False) -> T:
+    """It names the store first: without the gateway's --state, the command would work on another, unnoticed."""
+
+    async def named(store: "Store") -> T:
+        if store.is_new:
+            tell(
+                f"Made a new store: {store.database.name}. "
+                "If a gateway has one already, name that with --state or --database-url."
+            )
+        else:
+            tell(f"Store: {store.database.name}")
+        return await work(store)
+
+    return (on_store if may_make else on_existing_store)(settings, named)
+
+
 def tell(message: str) -> None:
     """For the person at the terminal. Standard output is kept for what a script would read."""
     print(visible(message), file=sys.stderr)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gateway.cli.options import STORE, with_settings
-from gateway.cli.terminal import on_store, print_table, split_groups, tell
+from gateway.cli.terminal import on_accounts, print_table, split_groups, tell
 from gateway.model.errors import SetupError
 
 if TYPE_CHECKING:
@@ -31,8 +31,10 @@ def add(
 ) -> None:
     """Add a person. On a terminal it asks for their password."""
     secret = _read_password(password_stdin)
-    person = on_store(
-        settings, lambda store: store.accounts.users.add(name, groups=split_groups(groups), password=secret)
+    person = on_accounts(
+        settings,
+        lambda store: store.accounts.users.add(name, groups=split_groups(groups), password=secret),
+        may_make=True,
     )
     tell(f"Added {name}, in {'the groups: ' + ', '.join(person.groups) if person.groups else 'no group'}.")
     if secret is None:
@@ -46,7 +48,7 @@ def add(
 def list_users(settings: "Settings") -> None:
     """List the people."""
     rows = []
-    for user in on_store(settings, lambda store: store.accounts.users.list()):
+    for user in on_accounts(settings, lambda store: store.accounts.users.list(), may_make=True):
         sign_in = "single sign-on" if user.external else "password" if user.has_password else "no password yet"
         rows.append((user.person.name, ",".join(user.person.groups), sign_in, f"{user.created_at:%Y-%m-%d}"))
     print_table(("NAME", "GROUPS", "SIGN-IN", "CREATED"), rows)
@@ -56,7 +58,7 @@ def list_users(settings: "Settings") -> None:
 @with_settings(*STORE)
 def remove(settings: "Settings", name: Name) -> None:
     """Remove a person, and end their keys, sessions, open plans and unspent approvals."""
-    on_store(settings, lambda store: store.accounts.users.remove(name))
+    on_accounts(settings, lambda store: store.accounts.users.remove(name))
     tell(f"Removed {name}, with their keys, sessions and unspent approvals.")
 
 
@@ -67,7 +69,7 @@ def password(settings: "Settings", name: Name, password_stdin: FromStdin = False
     secret = _read_password(password_stdin)
     if secret is None:
         raise SetupError("There is no terminal to ask on. Pipe the password in, with --password-stdin.")
-    on_store(settings, lambda store: store.accounts.users.set_password(name, secret))
+    on_accounts(settings, lambda store: store.accounts.users.set_password(name, secret))
     tell(f"Set the password of {name}, and ended their sessions.")
 
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from gateway.model.audit import Entry, Event
+from gateway.model.change import ChangeFailed
 from gateway.model.decision import Asked, Decision, Level
 from gateway.model.errors import Failure
 from gateway.model.plan import Plan, Step
 from gateway.model.principal import Principal
-from gateway.model.target import RequestedTarget
+from gateway.model.target import Place, RequestedTarget
 
 request_id: ContextVar[str] = ContextVar("request_id", default="")
 call_started: ContextVar[float] = ContextVar("call_started")
@@ -31,6 +32,14 @@ class Call:
     deadline: float = math.inf
     """When it is cut short, on the event loop's clock."""
     asked: list[Asked] = field(default_factory=list)
+    reach: frozenset[Place] = frozenset()
+    """Where its changes lie, once they are known."""
+
+    @property
+    def places(self) -> frozenset[Place]:
+        """What it is about. Empty if that is a plan as a whole, or no cluster."""
+        named = [Place(self.target.cluster, self.target.namespace)] if self.target.cluster else []
+        return self.reach or frozenset(named)
 
     @property
     def principal(self) -> Principal:
@@ -47,10 +56,13 @@ class Call:
     def entry(self, event: Event, failure: Failure | None = None, **fields: Any) -> Entry:
         """An entry about this call. It takes with it the decisions that have been noted since the last one."""
         acting = self.caller if self.caller and self.caller.kind == "agent" else self.plan and self.plan.proposer
+        person = self.caller if self.caller and self.caller.kind == "person" else None
         known: dict[str, Any] = {
             "agent": acting.name if acting and acting.kind == "agent" else "",
             "owner": acting.owner if acting else "",
-            "person": self.caller.name if self.caller and self.caller.kind == "person" else "",
+            "owner_id": acting.owner_id if acting else "",
+            "person": person.name if person else "",
+            "person_id": person.id if person else "",
             "tool": self.tool,
             "action": self.action,
             "level": (self.plan.level if self.plan else None) or self.level,
@@ -59,6 +71,7 @@ class Call:
             "namespace": self.target.namespace,
             "resource": ".".join(filter(None, (self.target.resource, self.target.group))),
             "name": self.target.name,
+            "places": self.places | failure.places if failure else self.places,
         }
         if failure:
             known |= {"success": False, "error_code": failure.code.value, "reasons": (failure.message[:2000],)}
@@ -66,4 +79,8 @@ class Call:
         return Entry(event=event, revision=self.revision, request_id=request_id.get(), asked=asked, **known | fields)
 
     def step_entry(self, event: Event, step: Step, failure: Failure | None = None, **fields: Any) -> Entry:
+        """A step may have been stopped by another step's failure, and then tells of that one too."""
+        blamed = failure.ref.step_id if isinstance(failure, ChangeFailed) else step.id
+        told = [step, *(other for other in (self.plan.steps if self.plan else ()) if other.id == blamed)]
+        self.reach = frozenset(reach.place for each in told for reach in each.reach)
         return self.entry(event, failure, tool=step.tool, level=step.level, step_id=step.id, **fields)

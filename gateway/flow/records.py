@@ -16,7 +16,9 @@ async def visibility_of(services: Services, person: Principal, *, places: bool =
     """Ask OPA what this person may see. With `places=False` the result can't be used to filter."""
     visibility = await services.policy.sight(person, await services.store.places() if places else ())
     visibility.enforce()
-    return visibility
+    own = visibility.owner == person.name
+    owner_id = person.id if own else await services.store.accounts.users.id_of(visibility.owner)
+    return visibility.model_copy(update={"owner_id": owner_id})
 
 
 async def audit_page(services: Services, person: Principal, wanted: AuditFilter, cursor: str) -> Page[Entry]:
@@ -37,14 +39,14 @@ async def create_key(services: Services, person: Principal, name: str, groups: S
     await visibility_of(services, person, places=False)
     if beyond := sorted(set(groups) - set(person.groups)):
         raise Failure(Code.FORBIDDEN, f"You are not in the group {beyond[0][:80]!r}, so your key can't be.")
-    return await services.store.accounts.keys.create(name, person.name, groups=groups, by=person.name)
+    return await services.store.accounts.keys.create(name, person.name, groups=groups, by=person)
 
 
-async def revoke_key(services: Services, person: Principal, name: str) -> None:
-    await services.store.accounts.keys.revoke(name, owner=await _only_of(services, person), by=person.name)
+async def revoke_key(services: Services, person: Principal, key_id: str) -> None:
+    await services.store.accounts.keys.revoke(key_id, owner_id=await _only_of(services, person), by=person)
 
 
 async def _only_of(services: Services, person: Principal) -> str | None:
-    """The owner whose keys this person manages; None for everyone's."""
+    """The id of the owner whose keys this person manages; None for everyone's."""
     visibility = await visibility_of(services, person, places=False)
-    return None if visibility.admin else visibility.owner
+    return None if visibility.admin else visibility.owner_id

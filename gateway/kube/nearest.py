@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from gateway.kube.lists import Selectors, Span
 from gateway.model.errors import Code, Failure
 from gateway.model.kubernetes.resources import NAMESPACES, WORKLOADS
-from gateway.model.target import Resource, Target
+from gateway.model.target import Place, Resource, Target
 
 if TYPE_CHECKING:
     from gateway.kube.reader import Reader
@@ -20,20 +20,21 @@ _PATIENCE = 3
 
 
 async def not_found(cluster: "Reader", target: Target) -> Failure:
-    hints = await asyncio.gather(
+    hints = absent, _, elsewhere, _ = await asyncio.gather(
         _hint(_absent_namespace(cluster, target.namespace)),
         _hint(_other_kind(cluster, target)),
         _hint(_other_namespace(cluster, target)),
         _hint(_similar(cluster, target.resource, target.namespace or None, target.name)),
     )
     advice = " ".join(filter(None, hints)) or f"List the {target.resource.plural} to see what there is."
-    return Failure(Code.NOT_FOUND, f"{target} does not exist. {advice}")
+    failure = Failure(Code.NOT_FOUND, f"{target} does not exist. {advice}")
+    return failure.telling_of(Place(cluster.id, "")) if absent or elsewhere else failure
 
 
 async def require_namespace(cluster: "Reader", namespace: str | None) -> None:
     """To be called on an empty list, which is also what the API server gives for a misspelt namespace."""
     if hint := await _hint(_absent_namespace(cluster, namespace)):
-        raise Failure(Code.NOT_FOUND, hint)
+        raise Failure(Code.NOT_FOUND, hint).telling_of(Place(cluster.id, ""))
 
 
 async def _hint(search: Awaitable[str]) -> str:

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 
 from gateway.model.decision import Asked, Level
+from gateway.model.target import Place
 
 
 class Event(StrEnum):
@@ -74,6 +75,10 @@ class Entry:
     request_id: str = ""
     asked: tuple[Asked, ...] = ()
     """Kept encrypted, and loaded only on request."""
+    owner_id: str = field(default="", compare=False)
+    person_id: str = field(default="", compare=False)
+    places: frozenset[Place] = field(default=frozenset(), compare=False)
+    """All that it tells of, if not just its target. These three say who sees it, and are not read back."""
 
     @property
     def target(self) -> str:

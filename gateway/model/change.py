@@ -214,7 +214,7 @@ class ChangeFailed(Failure):
 
     def __init__(self, ref: Ref, failure: Failure, live: Obj | Mark | None = ABSENT) -> None:
         super().__init__(failure.code, failure.message)
-        self.ref, self.live = ref, live
+        self.ref, self.live, self.places = ref, live, failure.places
 
 
 class Rehearsal(Value):

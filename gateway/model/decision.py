@@ -1,6 +1,7 @@
 """The policy's answers. An answer of any other shape is a refusal."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -189,7 +190,14 @@ class Visibility(Decision):
     places: tuple[Place, ...]
     """Otherwise: those that lie wholly in these places, out of the places that the question listed."""
     owner: str
-    """And those of this owner."""
+    """And those of the user who has this name now."""
     admin: StrictBool
     """Whether they manage other people's keys."""
     masks: MaskRules
+    owner_id: str = ""
+    """That user's id, which the gateway fills in."""
+
+    def covers(self, places: Collection[Place], owner_id: str) -> bool:
+        """Whether they see what lies in these places and has this owner."""
+        own = bool(owner_id) and owner_id == self.owner_id
+        return self.everything or own or (bool(places) and set(self.places).issuperset(places))

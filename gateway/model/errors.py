@@ -1,6 +1,10 @@
 """The one error type that reaches users, and its codes."""
 
 from enum import StrEnum
+from typing import TYPE_CHECKING, Self
+
+if TYPE_CHECKING:
+    from gateway.model.target import Place
 
 
 class Code(StrEnum):
@@ -44,6 +48,12 @@ class Failure(Exception):
         super().__init__(message)
         self.code = code
         self.message = message
+        self.places: frozenset[Place] = frozenset()
+
+    def telling_of(self, *places: "Place") -> Self:
+        """Note what the message tells of besides the call's target. Its audit entry is for those who see that too."""
+        self.places |= set(places)
+        return self
 
 
 class SetupError(Exception):

@@ -1,5 +1,6 @@
 """Who is calling."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -16,8 +17,8 @@ class Identity:
 class Principal:
     """An agent, or a person in a browser.
 
-    `id` is never reused, so a new key under an old name inherits nothing. `owner` is the name of the person who
-    answers for an agent; a person is their own owner.
+    `id` is never reused, so a new key or user under an old name inherits nothing. `owner` is the name of the person
+    who answers for an agent, and `owner_id` is that person's id. A person is their own owner.
     """
 
     kind: Literal["agent", "person"]
@@ -26,3 +27,13 @@ class Principal:
     owner: str
     groups: tuple[str, ...] = ()
     identity: Identity | None = None
+    owner_id: str = ""
+
+    def __post_init__(self) -> None:
+        if self.kind == "person":
+            object.__setattr__(self, "owner_id", self.id)
+
+
+def any_group(named: Collection[str], groups: Iterable[str]) -> bool:
+    """Whether one of the groups is named. `*` names everyone, even those in no group."""
+    return "*" in named or any(group in named for group in groups)

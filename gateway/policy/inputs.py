@@ -80,7 +80,7 @@ def plan(caller: Principal | None, action: PlanAction, plan: Plan) -> Obj:
         }
         for step in plan.steps
     ]
-    facts = {
+    facts: Obj = {
         "now": _now(),
         "action": action.value,
         "plan": {
@@ -93,7 +93,12 @@ def plan(caller: Principal | None, action: PlanAction, plan: Plan) -> Obj:
             "steps": steps,
         },
     }
-    return facts | {"caller": _principal(caller)} if caller else facts
+    if caller is None:
+        return facts
+    if caller.owner == plan.proposer.owner and caller.owner_id != plan.proposer.owner_id:
+        # Rules compare owners by name, so two users who have had one name must not look alike.
+        facts["plan"]["proposer"]["owner"] += " (removed)"
+    return facts | {"caller": _principal(caller)}
 
 
 def sight(caller: Principal, places: Sequence[Place]) -> Obj:

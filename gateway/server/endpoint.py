@@ -22,10 +22,16 @@ from gateway.model.principal import Principal
 from gateway.server.body import MAX_BODY_BYTES, hand_over, read_body
 from gateway.server.handlers import CALLER, build_server
 from gateway.settings import LOOPBACK, Settings
+from gateway.store.admission import LAPSE
 
 _LOOPBACK = [f"[{host}]" if ":" in host else host for host in LOOPBACK]
 # Outside the range that JSON-RPC reserves, to whose codes clients give meanings of their own.
 _REFUSED = -31000
+_NO_KEY = "Send `Authorization: Bearer KEY` with a live agent key. `plangate key create` makes one."
+_LAPSED = (
+    " With single sign-on, a token or a key's owner must be in an allowed group, and a key lapses "
+    f"{LAPSE.days} days after its owner's last sign-in, until they sign in again."
+)
 
 
 class Endpoint:
@@ -37,6 +43,7 @@ class Endpoint:
         challenge: str = 'Bearer realm="plangate"',
     ) -> None:
         self._authenticate, self._challenge = authenticate, challenge
+        self._advice = _NO_KEY + (_LAPSED if settings.oidc_issuer else "")
         self._quota = RateLimitItemPerMinute(settings.rate_limit)
         self._limiter = FixedWindowRateLimiter(MemoryStorage())
         self._transport = StreamableHTTPSessionManager(
@@ -69,8 +76,7 @@ class Endpoint:
         except Failure as failure:
             return _error(503, failure.code, failure.message, {"Retry-After": "5"})
         if caller is None:
-            message = "Send `Authorization: Bearer KEY` with a live agent key. `plangate key create` makes one."
-            return _error(401, Code.UNAUTHENTICATED, message, {"WWW-Authenticate": self._challenge})
+            return _error(401, Code.UNAUTHENTICATED, self._advice, {"WWW-Authenticate": self._challenge})
         if self._quota.amount and not self._limiter.hit(self._quota, caller.id):
             wait = max(1, math.ceil(self._limiter.get_window_stats(self._quota, caller.id).reset_time - time.time()))
             message = f"This key is past its limit of {self._quota.amount:,} calls a minute. Try again in {wait} s."

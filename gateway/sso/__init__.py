@@ -1,1 +1,1 @@
-"""Single sign-on, for people and their agents. It is imported only when an issuer is set."""
+"""Single sign-on, for people and their agents. All but `setup` is imported only when an issuer is set."""

@@ -3,9 +3,7 @@
 import asyncio
 import hmac
 import logging
-import re
 from datetime import UTC, datetime
-from urllib.parse import urlsplit
 
 import httpx2
 from authlib.common.errors import AuthlibBaseError
@@ -15,26 +13,24 @@ from joserfc.errors import ClaimError, JoseError
 
 from gateway.flow.services import Services
 from gateway.model.audit import Entry, Event
-from gateway.model.errors import Code, Failure, SetupError
+from gateway.model.errors import Code, Failure
 from gateway.model.kubernetes.objects import Obj
-from gateway.model.principal import Principal
-from gateway.model.text import visible
-from gateway.settings import LOOPBACK, Settings
+from gateway.model.principal import Principal, any_group
+from gateway.model.text import some, visible
+from gateway.settings import Settings
 from gateway.sso.claims import Vouched, vouched
 from gateway.sso.issuer import LEEWAY_SECONDS, TIMEOUT_SECONDS, Issuer, IssuerDown
+from gateway.store.admission import EXTERNAL_PREFIX
 from gateway.store.audit import AuditFilter
-from gateway.store.users import EXTERNAL_PREFIX
 
 log = logging.getLogger(__name__)
 
-# Kubernetes gives rights to names under these two.
-_PREFIX = re.compile(r"(?!system:|kubeadm:)[!-~]+:")
 _CLIENT_CLAIMS = ("client_id", "azp", "cid", "appid")
 
 
 class Broker:
-    def __init__(self, services: Services, settings: Settings) -> None:
-        self.issuer = Issuer(_checked_issuer(settings))
+    def __init__(self, services: Services, settings: Settings, issuer_url: str) -> None:
+        self.issuer = Issuer(issuer_url)
         self.audience = f"{settings.public_url}/mcp"
         self._services, self._settings, self._store = services, settings, services.store
 
@@ -53,6 +49,10 @@ class Broker:
             raise Failure(Code.UNAUTHENTICATED, "This sign-in took too long, or began in another browser. Try again.")
         try:
             person = vouched(await self._id_claims(code, nonce, verifier), self._settings)
+            if await self._store.accounts.users.known(self.issuer.url, person.subject):
+                # Even if they are turned away: that they have left the allowed groups ends their keys and sessions.
+                await self._store.accounts.users.external(self.issuer.url, *person)
+            self._require_allowed(person)
         except Failure as failure:
             reasons = (f"Through {self.issuer.url}, from {address}: {failure.message}",)
             await self._services.ledger.add(Entry(event=Event.SIGN_IN, success=False, reasons=reasons))
@@ -64,6 +64,7 @@ class Broker:
         try:
             claims = (await self.issuer.verified(token, self.audience)).claims
             said = vouched(claims, self._settings)
+            self._require_allowed(said)
         except IssuerDown:
             raise
         except (ClaimError, Failure) as error:
@@ -71,21 +72,34 @@ class Broker:
             return None
         except (JoseError, ValueError, TypeError):
             return None
-        owner = await self._store.accounts.users.known(self.issuer.url, said.subject) or await self._enrol(said, claims)
+        owner = await self._owner(said, claims)
         if owner is None:
             return None
         client = str(next((claims[name] for name in _CLIENT_CLAIMS if claims.get(name)), "agent"))
         name = f"{owner.name}/{visible(client[:40], one_line=True)}"
         agent_id = f"oidc-{self._store.keyring.sign('agent', owner.id, client)[:24]}"
-        return Principal("agent", agent_id, name, owner.name, said.groups, said.identity)
+        return Principal("agent", agent_id, name, owner.name, said.groups, said.identity, owner.id)
 
-    async def _enrol(self, said: Vouched, claims: Obj) -> Principal | None:
-        """Nothing is kept of a removed person's subject, so a token from before any such removal enrols nobody."""
-        issued = datetime.fromtimestamp(max(0, claims.get("iat", 0)), UTC)
-        async for entry in self._store.audit.stream(AuditFilter(since=issued, event=Event.USER_REMOVED)):
+    def _require_allowed(self, said: Vouched) -> None:
+        if not any_group(self._settings.oidc_allowed_groups, said.groups):
+            raise Failure(
+                Code.UNAUTHENTICATED,
+                f"{said.name[:80]!r} is in no group that may use this gateway. The token's claim "
+                f"{self._settings.oidc_groups_claim!r} names: {some(said.groups, 10) or 'none'}. "
+                "Ask an operator to check --oidc-allowed-groups.",
+            )
+
+    async def _owner(self, said: Vouched, claims: Obj) -> Principal | None:
+        """Nothing is kept of a removed person's subject, so a token from before any such removal is no new user's."""
+        users, issued = self._store.accounts.users, datetime.fromtimestamp(max(0, claims.get("iat", 0)), UTC)
+        known = await users.known(self.issuer.url, said.subject)
+        added = await users.added_at(known) if known else None
+        if added and (added <= issued or "iat" not in claims):
+            return known
+        async for entry in self._store.audit.stream(AuditFilter(since=issued, until=added, event=Event.USER_REMOVED)):
             if entry.name.startswith(EXTERNAL_PREFIX):
                 return None
-        return await self._store.accounts.users.external(self.issuer.url, *said)
+        return known or await users.external(self.issuer.url, *said)
 
     async def _id_claims(self, code: str, nonce: str, verifier: str) -> Obj:
         endpoint, client_id = (await self.issuer.published()).token_endpoint, self._settings.oidc_client_id or ""
@@ -120,17 +134,3 @@ class Broker:
             code_challenge_method="S256",
             timeout=TIMEOUT_SECONDS,
         )
-
-
-def _checked_issuer(settings: Settings) -> str:
-    if not (settings.oidc_issuer and settings.oidc_client_id):
-        raise SetupError("Single sign-on needs both --oidc-issuer and --oidc-client-id.")
-    url = urlsplit(settings.oidc_issuer)
-    if url.scheme != "https" and url.hostname not in LOOPBACK:
-        raise SetupError("--oidc-issuer must be an https URL: whoever can alter its answers can sign in as anyone.")
-    if settings.oidc_impersonation_prefix and not _PREFIX.fullmatch(settings.oidc_impersonation_prefix):
-        raise SetupError(
-            "oidc_impersonation_prefix must be a word and a colon, such as `oidc:`, and neither `system:` nor "
-            "`kubeadm:`. It keeps a claim from naming a user or group that the cluster already trusts."
-        )
-    return settings.oidc_issuer

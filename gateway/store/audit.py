@@ -15,16 +15,18 @@ from gateway.model.target import Place
 from gateway.store.chain import UNCHAINED, Chain, Verification
 from gateway.store.database import DEADLINE, LONG, Database, Overdue, Values
 from gateway.store.entries import asked_json, from_row, to_row
-from gateway.store.footprints import Footprint, Footprints
+from gateway.store.footprints import Footprint, Footprints, footprint_of
 from gateway.store.keyring import Keyring
 from gateway.store.paging import Page, page_of
-from gateway.store.schema import audit, label, micros, plans
+from gateway.store.schema import audit, micros, plans
 
 _MAX_BYTES_ON_LOOP = 16384
+_MAX_PLACES = 100
 _INSERT = audit.insert().values({column: bindparam(column.name) for column in audit.c if column.name != "id"})
 _INSERT_FOR_IDS = audit.insert().returning(audit.c.id, sort_by_parameter_order=True)
-_PLAN = select(plans.c.footprint, plans.c.owner).where(plans.c.id == bindparam("id"))
-_WITHOUT_ASKED = [column for column in audit.c if column.name != "asked"]
+_PLAN = select(plans.c.footprint, plans.c.owner_id).where(plans.c.id == bindparam("id"))
+# In SQLite the last two lie behind `asked`, so reading them would walk through all its pages.
+_WITHOUT_ASKED = [column for column in audit.c if column.name not in ("asked", "has_own_places", "person_id")]
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,15 +84,18 @@ class Audit:
         """Add entries within a transaction, which must have its turn if any is chained. Returns what it has listed."""
         if not drafts:
             return set()
-        unplanned: dict[Footprint, str] = {}
+        unlisted: dict[Footprint, str | None] = {}
         plan_ids = {draft.row["plan_id"] for draft in drafts} - {None}
         known = {plan_id: connection.execute(_PLAN, {"id": plan_id}).first() for plan_id in plan_ids}
-        for _, row, footprint in drafts:
+        for entry, row, footprint in drafts:
             if plan := known.get(row["plan_id"]):
-                row["footprint"], row["keeper"] = plan
-            elif footprint not in self._noted:
-                unplanned[footprint] = row["keeper"] or ""
-        noted = {each for each, owner in sorted(unplanned.items()) if self._footprints.note(connection, each, owner)}
+                row["owner_id"] = plan.owner_id or None
+                if not footprint:
+                    row["footprint"] = plan.footprint
+            if footprint not in self._noted:
+                # A step that was accepted lies in real places, so they don't count against its owner.
+                unlisted[footprint] = None if entry.step_id else entry.owner_id
+        noted = {each for each in sorted(unlisted) if self._footprints.note(connection, each, unlisted[each])}
         if chained := [draft.row for draft in drafts if _is_chained(draft.entry)]:
             self._chain.extend(connection, chained)
         _number(drafts, connection.scalars(_INSERT_FOR_IDS, [draft.row for draft in drafts]).all())
@@ -157,10 +162,8 @@ class Audit:
 
     def _draft(self, entry: Entry, asked: bytes) -> Draft:
         row = to_row(entry, asked, self._keyring)
-        if not entry.cluster:
-            return Draft(entry, row, ())
-        footprint = (Place(label(entry.cluster), label(entry.namespace)),)
-        row["footprint"] = self._footprints.id(footprint)
+        if footprint := _footprint(entry):
+            row |= {"footprint": self._footprints.id(footprint), "has_own_places": True}
         return Draft(entry, row, footprint)
 
     async def _flush(self) -> None:
@@ -234,11 +237,19 @@ class Audit:
         if visibility and not visibility.everything:
             ways = [
                 (query, given(footprint=self._footprints.within(connection, visibility))),
-                (query, given(keeper=visibility.owner)),
-                (query.where(audit.c.plan_id.is_(None)), given(person=visibility.owner)),
+                (query, given(owner_id=visibility.owner_id)),
+                (query.where(audit.c.plan_id.is_(None)), given(person_id=visibility.owner_id)),
             ]
             ways = [(way, seen) for way, seen in ways if seen]
         return [way.where(*self._database.matching({**narrow, **seen, **broad})) for way, seen in ways]
+
+
+def _footprint(entry: Entry) -> Footprint:
+    places = entry.places or ({Place(entry.cluster, entry.namespace)} if entry.cluster else ())
+    if len(places) > _MAX_PLACES and not entry.step_id:
+        # A refused manifest can name thousands, and the policy is asked about each for every page.
+        places = {Place(place.cluster, "") for place in places}
+    return footprint_of(places)
 
 
 def _is_chained(entry: Entry) -> bool:

@@ -100,4 +100,4 @@ def principal_json(principal: Principal) -> str:
 def read_principal(text: str) -> Principal:
     fields = orjson.loads(text)
     identity = fields["identity"] and Identity(fields["identity"]["user"], tuple(fields["identity"]["groups"]))
-    return Principal(fields["kind"], fields["id"], fields["name"], fields["owner"], tuple(fields["groups"]), identity)
+    return Principal(**fields | {"groups": tuple(fields["groups"]), "identity": identity})

@@ -39,7 +39,7 @@ class Footprints:
         return int.from_bytes(urlsafe_b64decode(signature[:12])[:8], signed=True)
 
     def note(self, connection: Connection, footprint: Footprint, named_by: str | None = None) -> bool:
-        """Whether it is listed now. A plan's, which is named by nobody, always is."""
+        """Whether it is listed now. A plan's or a step's, which is named by nobody, always is."""
         if not footprint:
             return False
         if connection.scalar(_EXISTS, {"id": self.id(footprint)}) is not None:

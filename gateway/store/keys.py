@@ -11,6 +11,7 @@ from sqlalchemy import Connection, Row, bindparam, select
 from gateway.model.audit import Entry, Event, now
 from gateway.model.errors import Code, Failure, invalid
 from gateway.model.principal import Identity, Principal
+from gateway.store.admission import LAPSE, Admission, lapse_time
 from gateway.store.audit import Audit
 from gateway.store.credentials import (
     checked_identity,
@@ -24,7 +25,7 @@ from gateway.store.credentials import (
 )
 from gateway.store.database import Database
 from gateway.store.revocation import Revocation
-from gateway.store.schema import keys, micros, moment, users
+from gateway.store.schema import keys, micros, moment, revoked, users
 
 KEY_PREFIX = "pg_"
 _AGENT = select(keys.c.principal).where(keys.c.hash == bindparam("hash"))
@@ -34,17 +35,24 @@ _AGENT = select(keys.c.principal).where(keys.c.hash == bindparam("hash"))
 class Key:
     agent: Principal
     created_at: datetime
+    lapses_at: datetime | None
+    """Unless its owner signs in again. None for a local user's."""
+
+    @property
+    def lapsed(self) -> bool:
+        return self.lapses_at is not None and self.lapses_at <= now()
 
 
 class Keys:
-    """`by` is the person who acts, for the audit trail; "" on the command line."""
+    """`by` is the person who acts, for the audit trail; None on the command line."""
 
-    def __init__(self, database: Database, audit: Audit, revocation: Revocation) -> None:
-        self._database, self._audit, self._revocation = database, audit, revocation
+    def __init__(self, database: Database, audit: Audit, revocation: Revocation, admission: Admission) -> None:
+        self._database, self._audit, self._revocation, self._admission = database, audit, revocation, admission
 
     async def agent_for(self, key: str) -> Principal | None:
         found = await self._database.lookup(_AGENT, hash=token_hash(key))
-        return read_principal(found) if found else None
+        agent = read_principal(found) if found else None
+        return agent if agent and await self._admission.admits_owner_of(agent) else None
 
     async def create(
         self,
@@ -53,7 +61,7 @@ class Keys:
         *,
         groups: Sequence[str] | None = None,
         identity: Identity | None = None,
-        by: str = "",
+        by: Principal | None = None,
     ) -> str:
         """The new key, which can't be had again. Its groups and its identity default to its owner's."""
         checked_name(name, "key")
@@ -62,9 +70,17 @@ class Keys:
 
         def work(connection: Connection) -> None:
             self._database.take_turn(connection)
-            person = read_principal(user_row(connection, owner).principal)
-            if connection.scalar(select(keys.c.id).where(keys.c.folded_name == folded(name))):
-                raise invalid(f"There is a key named {name!r} already. Choose another name, or revoke that one.")
+            user = user_row(connection, owner)
+            person = read_principal(user.principal)
+            if (lapse := lapse_time(user.signed_in_at)) and lapse <= now():
+                raise invalid(
+                    f"{person.name} has not signed in for {LAPSE.days} days, so their keys don't work. "
+                    "Have them sign in first."
+                )
+            if any(folded(agent.name) == folded(name) for agent in _agents_of(connection, person)):
+                raise invalid(
+                    f"{person.name} has a key named {name!r} already. Choose another name, or revoke that one."
+                )
             agent = Principal(
                 "agent",
                 f"key-{secrets.token_hex(12)}",
@@ -72,6 +88,7 @@ class Keys:
                 person.name,
                 person.groups if own_groups is None else own_groups,
                 identity or person.identity,
+                person.id,
             )
             row = {"id": agent.id, "folded_name": folded(name), "hash": token_hash(key), "user_id": person.id}
             connection.execute(keys.insert(), row | {"principal": principal_json(agent), "created_at": micros(now())})
@@ -80,27 +97,44 @@ class Keys:
         await self._database.write(work)
         return key
 
-    async def list(self, owner: str | None = None) -> Sequence[Key]:
-        query = select(keys).order_by(keys.c.folded_name)
+    async def list(self, owner_id: str | None = None) -> Sequence[Key]:
+        query = select(keys, users.c.signed_in_at).where(keys.c.user_id == users.c.id)
+        if owner_id is not None:
+            query = query.where(keys.c.user_id == owner_id)
+        query = query.order_by(keys.c.folded_name, users.c.folded_name)
         rows = await self._database.read(lambda connection: connection.execute(query).all())
-        found = (Key(read_principal(row.principal), moment(row.created_at)) for row in rows)
-        return [key for key in found if owner is None or folded(owner) == folded(key.agent.owner)]
+        return [
+            Key(read_principal(row.principal), moment(row.created_at), lapse_time(row.signed_in_at)) for row in rows
+        ]
 
-    async def revoke(self, name: str, *, owner: str | None = None, by: str = "") -> None:
-        """End a key and its open plans. With `owner`, another person's key counts as absent."""
+    async def named(self, name: str, owner: str | None = None) -> Principal:
+        """The agent of the one key that has this name."""
+        found = [key.agent for key in await self.list() if folded(key.agent.name) == folded(name)]
+        found = [agent for agent in found if owner is None or folded(agent.owner) == folded(owner)]
+        if not found:
+            whose = "There is" if owner is None else f"{owner[:80]} has"
+            raise Failure(Code.NOT_FOUND, f"{whose} no key named {name[:80]!r}. `plangate key list` shows them.")
+        if len(found) > 1:
+            owners = ", ".join(agent.owner for agent in found)
+            raise invalid(f"Several people have a key named {name!r}: {owners}. Say whose you mean, with --owner.")
+        return found[0]
+
+    async def revoke(self, key_id: str, *, owner_id: str | None = None, by: Principal | None = None) -> None:
+        """End a key and its open plans, if it hasn't ended. With `owner_id`, another person's key counts as absent."""
 
         def work(connection: Connection) -> None:
             self._database.take_turn(connection)
-            found = connection.scalar(select(keys.c.principal).where(keys.c.folded_name == folded(name)))
-            if not found or (owner is not None and read_principal(found).owner != owner):
-                raise Failure(Code.NOT_FOUND, f"There is no key named {name[:80]!r}. `plangate key list` shows them.")
-            self._end(connection, read_principal(found), by)
+            row = connection.execute(select(keys).where(keys.c.id == key_id)).first()
+            if row and owner_id in (None, row.user_id):
+                self._end(connection, read_principal(row.principal), by)
+            elif not connection.scalar(select(revoked.c.id).where(revoked.c.id == key_id)):
+                raise Failure(Code.NOT_FOUND, "There is no such key, or it is not yours. Load the list of keys again.")
 
         await self._database.write(work)
 
     def revoke_all(self, connection: Connection, person: Principal) -> None:
         for agent in _agents_of(connection, person):
-            self._end(connection, agent, "")
+            self._end(connection, agent, None)
 
     def follow(self, connection: Connection, before: Principal, after: Principal) -> None:
         """A person's keys lose the groups that the person has lost, and keep to the identity that they inherited."""
@@ -111,7 +145,7 @@ class Keys:
             changed = principal_json(replace(agent, groups=groups, identity=identity))
             connection.execute(keys.update().where(keys.c.id == agent.id).values(principal=changed))
 
-    def _end(self, connection: Connection, agent: Principal, by: str) -> None:
+    def _end(self, connection: Connection, agent: Principal, by: Principal | None) -> None:
         connection.execute(keys.delete().where(keys.c.id == agent.id))
         self._audit.record(connection, account_entry(Event.KEY_REVOKED, agent, by))
         self._revocation.end(connection, agent, by)
@@ -127,10 +161,18 @@ def user_row(connection: Connection, name: str) -> Row[Any]:
     return row
 
 
-def account_entry(event: Event, about: Principal, by: str = "", *reasons: str) -> Entry:
+def account_entry(event: Event, about: Principal, by: Principal | None = None, *reasons: str) -> Entry:
     agent, resource = (about.name, "key") if about.kind == "agent" else ("", "user")
     return Entry(
-        event=event, agent=agent, owner=about.owner, person=by, resource=resource, name=about.name, reasons=reasons
+        event=event,
+        agent=agent,
+        owner=about.owner,
+        owner_id=about.owner_id,
+        person=by.name if by else "",
+        person_id=by.id if by else "",
+        resource=resource,
+        name=about.name,
+        reasons=reasons,
     )
 
 

@@ -15,7 +15,10 @@ from gateway.store.keyring import Keyring
 from gateway.store.schema import micros, moment, steps
 
 Part = TypeVar("Part", Rehearsal, Outcome)
-_IN_COLUMNS = {"status", "since", "expires_at", "reason", "stop_requested", "version", "steps"}
+_IN_COLUMNS: dict[str, Any] = {
+    **dict.fromkeys(("status", "since", "expires_at", "reason", "stop_requested", "version", "steps"), True),
+    "proposer": {"owner_id"},
+}
 _FIRST = 1 << 62
 
 
@@ -39,7 +42,7 @@ class PlanRows:
             "level": plan.level.value if plan.level else None,
             "proposer_id": plan.proposer.id,
             "agent": plan.proposer.name,
-            "owner": plan.proposer.owner,
+            "owner_id": plan.proposer.owner_id,
             "undo_of": plan.undo_of or None,
             "stop_requested": plan.stop_requested,
             "payload": self._keyring.seal(plan.model_dump_json(exclude=_IN_COLUMNS).encode(), f"plans {plan.id}"),
@@ -64,7 +67,7 @@ class PlanRows:
                 found[row.plan_id].append(Step.model_validate_json(self._open(steps, row)))
         return [
             Plan(
-                **orjson.loads(self._keyring.unseal(row.payload, f"plans {row.id}")),
+                **self._payload(row),
                 status=row.status,
                 since=moment(row.since),
                 expires_at=None if row.expires_at is None else moment(row.expires_at),
@@ -75,6 +78,11 @@ class PlanRows:
             )
             for row in rows
         ]
+
+    def _payload(self, row: Row[Any]) -> Values:
+        payload: Values = orjson.loads(self._keyring.unseal(row.payload, f"plans {row.id}"))
+        payload["proposer"]["owner_id"] = row.owner_id
+        return payload
 
     def _part(self, table: Table, part: Step | Rehearsal | Outcome, **key: Any) -> Values:
         return key | {"payload": self._keyring.seal(part.model_dump_json().encode(), _address(table, key.values()))}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Select, Table, bindparam, func, or_, select
+from sqlalchemy import Connection, Select, Table, bindparam, func, select
 
 from gateway.model.audit import Entry
 from gateway.model.change import Outcome, Ref, Rehearsal
@@ -31,12 +31,10 @@ _FOLLOW_PLAN = (
     schema.audit.update()
     .where(
         schema.audit.c.plan_id == bindparam("plan"),
-        or_(
-            schema.audit.c.footprint.is_distinct_from(bindparam("new_footprint")),
-            schema.audit.c.keeper.is_distinct_from(bindparam("new_keeper")),
-        ),
+        schema.audit.c.has_own_places.is_(None),
+        schema.audit.c.footprint.is_distinct_from(bindparam("new_footprint")),
     )
-    .values(footprint=bindparam("new_footprint"), keeper=bindparam("new_keeper"))
+    .values(footprint=bindparam("new_footprint"))
 )
 
 
@@ -109,8 +107,7 @@ class Plans:
             connection.execute(schema.steps.delete().where(schema.steps.c.plan_id == plan.id, gone))
             self._upsert(connection, schema.steps, steps)
             self._footprints.note(connection, footprint)
-            follow = {"plan": plan.id, "new_footprint": row["footprint"], "new_keeper": row["owner"]}
-            connection.execute(_FOLLOW_PLAN, follow)
+            connection.execute(_FOLLOW_PLAN, {"plan": plan.id, "new_footprint": row["footprint"]})
 
         return write
 
@@ -245,7 +242,7 @@ class Plans:
         seen = set(self._footprints.within(connection, visibility))
         return [
             {"footprint": list(seen.intersection(touching.get("footprint", seen)))},
-            {"owner": visibility.owner, **touching},
+            *([{"owner_id": visibility.owner_id, **touching}] if visibility.owner_id else []),
         ]
 
     async def _ids(self, condition: Any) -> list[str]:
@@ -273,6 +270,6 @@ def _count_open(connection: Connection, proposer_id: str) -> int:
 
 def _refuse_the_revoked(connection: Connection, plan: Plan) -> None:
     """A request that was under way when its caller was revoked would otherwise leave a live plan or approval."""
-    ids = [plan.proposer.id, *(approval.person.id for approval in plan.approvals)]
+    ids = [plan.proposer.id, plan.proposer.owner_id, *(approval.person.id for approval in plan.approvals)]
     if connection.scalar(select(schema.revoked.c.id).where(schema.revoked.c.id.in_(ids))) is not None:
         raise Failure(Code.PLAN_STATE, "The key or the user that proposed or approved this plan has been revoked.")

@@ -16,13 +16,13 @@ class Revocation:
     def __init__(self, plans: Plans, audit: Audit) -> None:
         self._plans, self._audit = plans, audit
 
-    def end(self, connection: Connection, ended: Principal, by: str) -> None:
+    def end(self, connection: Connection, ended: Principal, by: Principal | None) -> None:
         """The transaction must have its turn. Plans only run out of time here: the policy then expires them."""
         connection.execute(schema.revoked.insert().values(id=ended.id))
         is_person = ended.kind == "person"
         why = f"The user {ended.name} was removed." if is_person else f"The key {ended.name} was revoked."
         for plan in self._plans.where(connection, schema.plans.c.status.in_([*OPEN, PlanStatus.APPLYING])):
-            proposed = plan.proposer.id == ended.id or (is_person and plan.proposer.owner == ended.name)
+            proposed = ended.id in (plan.proposer.id, plan.proposer.owner_id)
             approved = any(approval.person.id == ended.id for approval in plan.approvals)
             if plan.status is PlanStatus.APPLYING:
                 if proposed and not plan.stop_requested:
@@ -42,12 +42,12 @@ def _without_approval(plan: Plan, person: Principal) -> Plan:
     return plan.replace(approvals=(), approved_digest="", steps=steps)
 
 
-def _entry(event: Event, plan: Plan, by: str, reason: str) -> Entry:
+def _entry(event: Event, plan: Plan, by: Principal | None, reason: str) -> Entry:
     return Entry(
         event=event,
         agent=plan.proposer.name if plan.proposer.kind == "agent" else "",
         owner=plan.proposer.owner,
-        person=by,
+        person=by.name if by else "",
         plan_id=plan.id,
         level=plan.level,
         reasons=(reason,),

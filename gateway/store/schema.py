@@ -18,10 +18,11 @@ from sqlalchemy import (
     Table,
     Text,
     TypeDecorator,
+    UniqueConstraint,
     text,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
@@ -59,7 +60,7 @@ def _sparse(name: str, column: str, *rest: str, unique: bool = False) -> Index:
 
 metadata = MetaData()
 
-# Signed notes: the check of the secret key, and both ends of the audit chain.
+# The check of the secret key, both ends of the audit chain, and for a moment the probe of `Store.ping`.
 marks = Table("marks", metadata, Column("name", Text, primary_key=True), _required("value", Text))
 
 footprints = Table(
@@ -84,7 +85,7 @@ plans = Table(
     Column("level", Text),
     _required("proposer_id", Label),
     _required("agent", Label),
-    _required("owner", Label),
+    _required("owner_id", Label),
     _required("footprint", BigInteger),
     Column("undo_of", Label),
     _required("stop_requested", Boolean),
@@ -95,7 +96,7 @@ plans = Table(
     Index("plans_by_position", "position", "id"),
     *(
         Index(f"plans_by_{column}", column, "position", "id")
-        for column in ("status", "level", "proposer_id", "agent", "owner", "footprint")
+        for column in ("status", "level", "proposer_id", "agent", "owner_id", "footprint")
     ),
     Index("plans_by_proposer_and_status", "proposer_id", "status"),
     _sparse("plans_by_expiry", "expires_at"),
@@ -132,9 +133,11 @@ audit = Table(
     Column("agent", Label),
     Column("person", Label),
     Column("plan_id", Label),
-    # Who sees it. For an entry about a plan, these two follow the plan.
+    # Who sees it. An entry about a plan has the plan's owner and, if it has no places of its own, follows the plan's.
     Column("footprint", BigInteger),
-    Column("keeper", Label),
+    Column("has_own_places", Boolean),
+    Column("owner_id", Label),
+    Column("person_id", Label),
     # Its number in the hash chain, and the hash.
     Column("sequence", BigInteger),
     Column("link", Text),
@@ -144,7 +147,7 @@ audit = Table(
     Index("audit_by_event", "event", "time", "id"),
     *(
         _sparse(f"audit_by_{column}", column, "time", "id")
-        for column in ("level", "agent", "person", "plan_id", "footprint", "keeper")
+        for column in ("level", "agent", "person_id", "plan_id", "footprint", "owner_id")
     ),
     _sparse("audit_by_sequence", "sequence", unique=True),
 )
@@ -159,17 +162,20 @@ users = Table(
     _required("principal", Text),
     Column("password_hash", Text),
     _required("created_at", BigInteger),
+    # For a person from single sign-on: when they last signed in, or were first seen.
+    Column("signed_in_at", BigInteger),
 )
 
 keys = Table(
     "keys",
     metadata,
     Column("id", Label, primary_key=True),
-    Column("folded_name", Label, nullable=False, unique=True),
+    _required("folded_name", Label),
     Column("hash", Text, nullable=False, unique=True),
     _required("user_id", Label),
     _required("principal", Text),
     _required("created_at", BigInteger),
+    UniqueConstraint("user_id", "folded_name"),
 )
 
 # The ids of revoked keys and removed users, so that a request that was under way can't act for them afterwards.

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, Row, select
 from gateway.model.audit import Entry, Event, now
 from gateway.model.errors import Code, Failure
 from gateway.model.principal import Identity, Principal
+from gateway.store.admission import Admission
 from gateway.store.audit import Audit
 from gateway.store.credentials import folded, new_token, password_matches, read_principal, token_hash
 from gateway.store.database import Database
@@ -36,8 +37,9 @@ class Throttled(Failure):
 
 
 class Sessions:
-    def __init__(self, database: Database, keyring: Keyring, audit: Audit, people: Users) -> None:
+    def __init__(self, database: Database, keyring: Keyring, audit: Audit, people: Users, admission: Admission) -> None:
         self._database, self._keyring, self._audit, self._people = database, keyring, audit, people
+        self._admission = admission
 
     async def sign_in(self, name: str, password: str, address: str = "") -> str | None:
         """A new session, or None if the name or the password is wrong. Raises `Throttled`."""
@@ -59,9 +61,8 @@ class Sessions:
             if user and matches and connection.execute(find).first() == user:
                 connection.execute(attempts.delete().where(attempts.c.name == name_hash, attempts.c.address == address))
                 return self._open(connection, user, "with a password", address)
-            person = read_principal(user.principal).name if user else ""
             reason = _from("Wrong password" if user else "Unknown user", address)
-            self._audit.record(connection, Entry(event=Event.SIGN_IN, success=False, person=person, reasons=(reason,)))
+            self._audit.record(connection, _entry(Event.SIGN_IN, user, reason, success=False))
             return None
 
         return await self._database.write(finish)
@@ -80,6 +81,7 @@ class Sessions:
 
         def work(connection: Connection) -> str:
             self._database.take_turn(connection)
+            connection.execute(users.update().where(users.c.id == person.id).values(signed_in_at=micros(now())))
             return self._open(connection, user_row(connection, person.name), f"through {issuer}", address)
 
         return await self._database.write(work)
@@ -118,15 +120,16 @@ class Sessions:
         if row.used_at < micros(now() - _TOUCH):
             touch = sessions.update().where(this).values(used_at=micros(now()))
             await self._database.append(lambda connection: connection.execute(touch).rowcount)
-        return read_principal(row.principal)
+        person = read_principal(row.principal)
+        return person if self._admission.admits(person) else None
 
     async def sign_out(self, session: str) -> None:
         end = sessions.delete().where(sessions.c.hash == token_hash(session)).returning(sessions.c.user_id)
 
         def work(connection: Connection) -> None:
             self._database.take_turn(connection)
-            if found := connection.scalar(select(users.c.principal).where(users.c.id == connection.scalar(end))):
-                self._audit.record(connection, Entry(event=Event.SIGN_OUT, person=read_principal(found).name))
+            if user := connection.execute(select(users).where(users.c.id == connection.scalar(end))).first():
+                self._audit.record(connection, _entry(Event.SIGN_OUT, user))
 
         await self._database.write(work)
 
@@ -135,9 +138,13 @@ class Sessions:
         connection.execute(sessions.delete().where(~_alive()))
         row = {"hash": token_hash(session), "user_id": user.id, "created_at": time, "used_at": time}
         connection.execute(sessions.insert(), row)
-        person, reason = read_principal(user.principal).name, _from(f"Signed in {how}", address)
-        self._audit.record(connection, Entry(event=Event.SIGN_IN, person=person, reasons=(reason,)))
+        self._audit.record(connection, _entry(Event.SIGN_IN, user, _from(f"Signed in {how}", address)))
         return session
+
+
+def _entry(event: Event, user: Row[Any] | None, *reasons: str, success: bool = True) -> Entry:
+    name, user_id = (read_principal(user.principal).name, user.id) if user else ("", "")
+    return Entry(event=event, success=success, person=name, person_id=user_id, reasons=reasons)
 
 
 def _alive() -> Any:

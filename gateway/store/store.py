@@ -15,6 +15,7 @@ from gateway.model.target import Place
 from gateway.settings import Settings
 from gateway.store import folder
 from gateway.store.accounts import Accounts
+from gateway.store.admission import Admission
 from gateway.store.audit import Audit
 from gateway.store.chain import Chain
 from gateway.store.database import Database, Unavailable
@@ -30,13 +31,15 @@ _PROBE_BYTES = 256 * 1024
 
 
 class Store:
-    def __init__(self, database: Database, keyring: Keyring) -> None:
+    def __init__(self, database: Database, keyring: Keyring, allowed_groups: Collection[str], *, is_new: bool) -> None:
         self.database = database
         self.keyring = keyring
+        self.is_new = is_new
+        """It was made by this opening."""
         self._footprints = Footprints(database, keyring)
         self.audit = Audit(database, keyring, self._footprints)
         self.plans = Plans(database, keyring, self._footprints, self.audit)
-        self.accounts = Accounts(database, keyring, self.audit, self.plans)
+        self.accounts = Accounts(database, keyring, self.audit, self.plans, Admission(database, allowed_groups))
 
     @classmethod
     @asynccontextmanager
@@ -55,7 +58,9 @@ class Store:
             stack.push_async_callback(database.close)
             try:
                 await migrate(database)
-                store = cls(database, await _keyring(database, settings))
+                check = await database.read(lambda connection: connection.scalar(KEY_CHECK))
+                keyring = await _keyring(database, settings, check)
+                store = cls(database, keyring, settings.oidc_allowed_groups, is_new=check is None)
             except Unavailable as failure:
                 raise SetupError(
                     f"Can't use the database ({database.name}): {failure.detail}. "
@@ -84,7 +89,10 @@ class Store:
 def require_existing(settings: Settings) -> None:
     """For commands whose answer about a new, empty store would mislead."""
     if not settings.database_url and not (settings.state / folder.DATABASE_FILE).exists():
-        raise SetupError(f"There is no store in {settings.state}. Name the gateway's state folder with --state.")
+        raise SetupError(
+            f"There is no store in {settings.state}. Name the gateway's state folder with --state. "
+            "`plangate serve` or `plangate user add` makes a new one."
+        )
 
 
 def key_path(settings: Settings) -> Path:
@@ -105,11 +113,10 @@ def _postgres(url: str) -> Database:
     return Postgres(url)
 
 
-async def _keyring(database: Database, settings: Settings) -> Keyring:
+async def _keyring(database: Database, settings: Settings, check: str | None) -> Keyring:
     """The first to open a database fixes its key."""
     path = key_path(settings)
     advice = "Pass the key that it was made with as --secret-key-file: all replicas share one."
-    check = await database.read(lambda connection: connection.scalar(KEY_CHECK))
     if not path.exists():
         if check is not None:
             raise SetupError(f"The database ({database.name}) has a secret key, but {path} doesn't exist. {advice}")

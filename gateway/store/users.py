@@ -11,6 +11,7 @@ from sqlalchemy import Connection, Row, bindparam, select
 from gateway.model.audit import Event, now
 from gateway.model.errors import invalid
 from gateway.model.principal import Identity, Principal
+from gateway.store.admission import EXTERNAL_PREFIX
 from gateway.store.audit import Audit
 from gateway.store.credentials import (
     checked_identity,
@@ -27,9 +28,9 @@ from gateway.store.keys import Keys, account_entry, rights, user_row
 from gateway.store.revocation import Revocation
 from gateway.store.schema import links, micros, moment, sessions, users
 
-EXTERNAL_PREFIX = "oidc:"
-"""A local name can't hold a colon, so no issuer can name a local user."""
 _EXTERNAL = select(users.c.principal).where(users.c.subject == bindparam("subject"))
+_ID = select(users.c.id).where(users.c.folded_name == bindparam("name"))
+_CREATED = select(users.c.created_at).where(users.c.id == bindparam("id"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +71,15 @@ class Users:
 
         return await self._database.write(work)
 
+    async def id_of(self, name: str) -> str:
+        """Of the user who has this name now; "" if none has."""
+        return await self._database.lookup(_ID, name=folded(name)) or ""
+
+    async def added_at(self, person: Principal) -> datetime | None:
+        """None if they have been removed."""
+        found = await self._database.lookup(_CREATED, id=person.id)
+        return None if found is None else moment(found)
+
     async def known(self, issuer: str, subject: str) -> Principal | None:
         """The person behind an issuer's subject. It changes nothing about them."""
         found = await self._database.lookup(_EXTERNAL, subject=_subject_key(issuer, subject))
@@ -95,7 +105,7 @@ class Users:
                 return person
             shown = EXTERNAL_PREFIX + "".join(filter(str.isprintable, (name or subject)[:64])).strip()
             person = _new_person(f"{shown}#{key[:12]}" if _is_taken(connection, shown) else shown, own_groups, identity)
-            self._insert(connection, person, subject=key)
+            self._insert(connection, person, subject=key, signed_in_at=micros(now()))
             return person
 
         return await self._database.write(work)
@@ -125,19 +135,22 @@ class Users:
 
         def work(connection: Connection) -> None:
             self._database.take_turn(connection)
-            person = read_principal(user_row(connection, name).principal)
-            connection.execute(users.delete().where(users.c.id == person.id))
-            _sign_out_everywhere(connection, person.id)
-            self._audit.record(connection, account_entry(Event.USER_REMOVED, person))
-            self._keys.revoke_all(connection, person)
-            self._revocation.end(connection, person, "")
+            self.end(connection, read_principal(user_row(connection, name).principal))
 
         await self._database.write(work)
 
-    def _insert(self, connection: Connection, person: Principal, **more: str | None) -> None:
+    def end(self, connection: Connection, person: Principal, *reasons: str) -> None:
+        """The transaction must have its turn."""
+        connection.execute(users.delete().where(users.c.id == person.id))
+        _sign_out_everywhere(connection, person.id)
+        self._audit.record(connection, account_entry(Event.USER_REMOVED, person, None, *reasons))
+        self._keys.revoke_all(connection, person)
+        self._revocation.end(connection, person, None)
+
+    def _insert(self, connection: Connection, person: Principal, **more: str | int | None) -> None:
         row = {"id": person.id, "folded_name": folded(person.name), "principal": principal_json(person)}
         connection.execute(users.insert(), {**row, **more, "created_at": micros(now())})
-        self._audit.record(connection, account_entry(Event.USER_ADDED, person, "", *rights(person)))
+        self._audit.record(connection, account_entry(Event.USER_ADDED, person, None, *rights(person)))
 
 
 def local_user_row(connection: Connection, name: str) -> Row[Any]:

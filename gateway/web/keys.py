@@ -30,5 +30,5 @@ async def _create(page_request: PageRequest) -> Response:
 
 
 async def _revoke(page_request: PageRequest) -> Response:
-    await records.revoke_key(page_request.services, page_request.person, page_request.field("name"))
+    await records.revoke_key(page_request.services, page_request.person, page_request.field("id"))
     return page_request.redirect("/keys")

@@ -84,6 +84,6 @@ async def test_http_refusals_reach_the_caller_and_the_connection_outlives_them(l
             for _ in range(41):
                 await agent.call("list_clusters")
 
-        await limited.store.accounts.keys.revoke(name)
+        await limited.revoke(name)
         with pytest.raises(Exception, match="plangate key create"):
             await agent.call("list_clusters")

@@ -41,6 +41,10 @@ class Gateway:
         owner = owner or (await self.store.accounts.users.add(f"owner-{secrets.token_hex(4)}")).name
         return name, await self.store.accounts.keys.create(name, owner, groups=groups, identity=identity)
 
+    async def revoke(self, name):
+        keys = self.store.accounts.keys
+        await keys.revoke((await keys.named(name)).id)
+
     async def agent(self, *, owner=None, groups=(), identity=None, **client_options):
         name, key = await self.key(owner=owner, groups=groups, identity=identity)
         return await self.connect(name, key, **client_options)
@@ -48,8 +52,8 @@ class Gateway:
     async def connect(self, name, key, **client_options):
         return await self._stack.enter_async_context(connected(self.url, name, key, **client_options))
 
-    async def person(self, groups=("approvers",)):
-        person = Person(self.url, f"reviewer-{secrets.token_hex(4)}")
+    async def person(self, groups=("approvers",), name=None):
+        person = Person(self.url, name or f"reviewer-{secrets.token_hex(4)}")
         self._stack.push_async_callback(person.http.aclose)
         await self.store.accounts.users.add(person.name, groups=groups, password=PASSWORD)
         await person.sign_in()

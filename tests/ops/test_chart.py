@@ -20,7 +20,7 @@ CHART = ROOT / "deploy" / "helm" / "plangate"
 EVERYTHING = {
     "publicUrl": "https://plangate.example",
     "kubeconfigSecret": "clusters",
-    "config": {"rate-limit": 600},
+    "config": {"rate-limit": 600, "oidc-issuer": "https://login.example", "oidc_allowed_groups": ["sre"]},
     "policy": {"volume": {"configMap": {"name": "ours"}}},
     "rbac": {"drain": True, "readRules": [{"apiGroups": ["example.com"], "resources": ["*"], "verbs": ["get"]}]},
     "image": {"pullSecrets": ["registry"]},
@@ -104,6 +104,7 @@ async def test_the_ingress_has_all_that_people_and_agents_use_but_no_metrics_or_
     [
         ({"rbac": {"writeNamespace": ["shop"]}}, "writeNamespace"),
         ({"ingress": {"enabled": True}}, "publicUrl"),
+        ({"config": {"oidcIssuer": "https://login.example"}}, "config.oidc-allowed-groups"),
         ({"ingress": {"enabled": True}, "publicUrl": "https://example.com/plangate"}, "publicUrl"),
         ({"rbac": {"impersonate": {"groups": ["sre"]}}}, "rbac.impersonate.users"),
         ({"policy": EVERYTHING["policy"] | {"rules": {"no_restarts": NO_RESTARTS}}}, "policy.rules"),

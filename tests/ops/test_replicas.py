@@ -129,7 +129,7 @@ async def test_signing_out_and_revoking_a_key_hold_on_every_replica(team):
 
     page = (await approver[1].http.get("/plans")).text
     await approver[1].http.post("/logout", data={"csrf": page.partition('name="csrf" value="')[2].partition('"')[0]})
-    await team.replicas[0].store.accounts.keys.revoke(agent[0].name)
+    await team.replicas[0].revoke(agent[0].name)
 
     assert [(await person.http.get("/plans")).status_code for person in approver] == [303] * 3
     assert [await key_status(replica, agent[0].key) for replica in team.replicas] == [401] * 3

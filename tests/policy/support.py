@@ -20,7 +20,7 @@ from gateway.policy.bench.scaffold import init
 from gateway.programs import program
 
 ROOT = Path(__file__).parents[2]
-AGENT = Principal("agent", "key-1", "laptop", "sre")
+AGENT = Principal("agent", "key-1", "laptop", "sre", owner_id="user-sre")
 REVIEWER = Principal("person", "user-1", "reviewer", "reviewer", ("approvers",))
 
 

@@ -29,7 +29,7 @@ async def test_a_revoked_key_fails_on_its_next_request(gateway):
     name, key = await gateway.key()
     assert (await post(gateway, f"bearer {key}")).status_code == 200
 
-    await gateway.store.accounts.keys.revoke(name)
+    await gateway.revoke(name)
 
     assert (await post(gateway, f"Bearer {key}")).status_code == 401
 

@@ -13,7 +13,7 @@ from gateway.model.principal import Identity, Principal
 from gateway.model.target import Place, Resource, Target
 from gateway.store.audit import AuditFilter
 
-AGENT = Principal("agent", "key-1", "copilot", "sre", ("shop",), Identity("sre@example.com", ("ops",)))
+AGENT = Principal("agent", "key-1", "copilot", "sre", ("shop",), Identity("sre@example.com", ("ops",)), "id-sre")
 SHOP, BANK = Place("prod", "shop"), Place("prod", "bank")
 PASSWORD = "correct horse battery"
 
@@ -47,13 +47,14 @@ def rehearsal(ref=(1, 0), data=None):
 def call(place=SHOP, **fields):
     asked = (Asked("call", {"tool": "get_pod", "namespace": place.namespace}, {"allow": True}),)
     usual = {"event": Event.TOOL_CALL, "agent": "copilot", "owner": "sre", "tool": "get_pod", "level": Level.LOW}
+    usual["owner_id"] = f"id-{fields.get('owner', 'sre')}"
     return Entry(**{**usual, "cluster": place.cluster, "namespace": place.namespace, "asked": asked, **fields})
 
 
 def visibility(*places, owner="reviewer", everything=False):
     masks = MaskRules(fields=(), named_fields=(), names="token", patterns=(), annotations=())
     answer = {"allow": True, "code": Code.POLICY_DENIED, "reasons": (), "admin": False, "masks": masks}
-    return Visibility(**answer, everything=everything, places=places, owner=owner)
+    return Visibility(**answer, everything=everything, places=places, owner=owner, owner_id=owner and f"id-{owner}")
 
 
 async def entries(store, **wanted):

@@ -47,12 +47,12 @@ async def test_a_key_works_until_it_is_revoked_on_any_replica(store, replica, sr
     )
     assert [await replica.accounts.agent_for(wrong) for wrong in ("", key + "x", "\ud800\0")] == [None] * 3
 
-    await store.accounts.keys.revoke("copilot", by="admin")
+    await store.accounts.keys.revoke(agent.id, by=sre)
 
     assert await replica.accounts.agent_for(key) is None
     assert (await agent_of(store, "sre")).id != agent.id
     trail = [(entry.event, entry.name, entry.person) for entry in await entries(store)][:3]
-    assert trail == [("user_added", "sre", ""), ("key_created", "copilot", ""), ("key_revoked", "copilot", "admin")]
+    assert trail == [("user_added", "sre", ""), ("key_created", "copilot", ""), ("key_revoked", "copilot", "sre")]
 
 
 async def test_a_key_keeps_its_own_groups_and_identity(store, sre):
@@ -61,13 +61,13 @@ async def test_a_key_keeps_its_own_groups_and_identity(store, sre):
     agent = await store.accounts.agent_for(await store.accounts.keys.create("ci", "sre", groups=[], identity=identity))
 
     assert (agent.groups, agent.identity) == ((), identity)
-    assert [key.agent for key in await store.accounts.keys.list("sre")] == [agent]
+    assert [key.agent for key in await store.accounts.keys.list(sre.id)] == [agent]
     assert await store.accounts.keys.list("other") == []
 
 
 async def test_bad_names_and_passwords_are_refused_with_the_cause(store, sre):
     users, keys = store.accounts.users, store.accounts.keys
-    await keys.create("copilot", "sre")
+    agent = await agent_of(store, "sre")
     for attempt, cause in [
         (users.add("SRE"), "already"),
         (users.add("oidc:sre"), "letters, digits"),
@@ -80,8 +80,9 @@ async def test_bad_names_and_passwords_are_refused_with_the_cause(store, sre):
         (keys.create("Copilot", "sre"), "already"),
         (keys.create("new", "absent"), "plangate user add"),
         (keys.create("new", "sre", identity=Identity("a\r\nImpersonate-Group: b")), "Kubernetes user"),
-        (keys.revoke("absent"), "no key named"),
-        (keys.revoke("copilot", owner="other"), "no key named"),
+        (keys.named("absent"), "no key named"),
+        (keys.named("copilot", "other"), "no key named"),
+        (keys.revoke(agent.id, owner_id="other"), "no such key"),
     ]:
         with pytest.raises(Failure, match=cause):
             await attempt
@@ -188,7 +189,7 @@ async def test_revoking_a_key_ends_its_open_plans_and_stops_its_running_one(stor
     running = await store.plans.save(plan(PlanStatus.APPLYING, proposer=agent), holder="one")
     untouched = await store.plans.save(plan(proposer=other))
 
-    await store.accounts.keys.revoke("copilot")
+    await store.accounts.keys.revoke(agent.id)
 
     assert sorted(await store.plans.overdue(now())) == sorted(each.id for each in opened)
     ended = await store.plans.get(opened[2].id)

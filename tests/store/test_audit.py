@@ -103,8 +103,8 @@ async def test_a_person_sees_the_entries_of_their_places_their_plans_and_their_o
         call(BANK, name="bank"),
         call(BANK, name="own agent", owner="reviewer"),
         call(Place("", ""), name="nowhere"),
-        Entry(event=Event.SIGN_IN, name="own sign-in", person="reviewer"),
-        call(name="plan", plan_id=growing.id),
+        Entry(event=Event.SIGN_IN, name="own sign-in", person="reviewer", person_id="id-reviewer"),
+        call(Place("", ""), name="plan", plan_id=growing.id),
     )
     assert await names(store, visibility(SHOP)) == ["plan", "own sign-in", "own agent", "shop"]
 

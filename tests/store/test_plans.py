@@ -18,7 +18,7 @@ from gateway.store.plan_rows import PlanRows
 from gateway.store.plans import Stale
 from tests.store.samples import AGENT, BANK, SHOP, call, entries, plan, rehearsal, sql, step, visibility
 
-REVIEWER = Principal("person", "user-1", "reviewer", "reviewer", ("approvers",))
+REVIEWER = Principal("person", "id-reviewer", "reviewer", "reviewer", ("approvers",))
 JSON = st.recursive(
     st.none()
     | st.booleans()

@@ -1,6 +1,7 @@
 """A page's cost is counted in the instructions that SQLite runs, which no load on the machine can change."""
 
 from datetime import timedelta
+from functools import partial
 
 from sqlalchemy import event
 
@@ -20,7 +21,8 @@ START = now() - timedelta(days=1)
 
 async def fill(store, count):
     """Rare rows at the oldest end, and a few common ones at the newest, with `count` copies of those in between."""
-    rare = {"steps": (step(1, RARE),), "level": Level.HIGH, "proposer": Principal("agent", "r", "rare", "rare")}
+    proposer = Principal("agent", "r", "rare", "rare", owner_id="id-rare")
+    rare = {"steps": (step(1, RARE),), "level": Level.HIGH, "proposer": proposer}
     for number in range(12):
         time = START - timedelta(seconds=number)
         entry = call(RARE, time=time, agent="rare", owner="rare", level=Level.HIGH, event=Event.STEP_EXECUTED)
@@ -40,7 +42,8 @@ async def fill(store, count):
             columns = ", ".join(changed.get(column.name, column.name) for column in table.c)
             connection.exec_driver_sql(
                 f"WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count}) "
-                f"INSERT INTO {table.name} SELECT {columns} FROM numbers, {table.name} WHERE id = {key}"
+                f"INSERT INTO {table.name} ({', '.join(table.c.keys())}) "
+                f"SELECT {columns} FROM numbers, {table.name} WHERE id = {key}"
             )
 
     await store.database.write(copy, 600)
@@ -71,6 +74,8 @@ def lookups(store):
     for seen in sights:
         name = f"{seen.owner} {seen.places}"
         yield f"audit for {name}", lambda seen=seen: store.audit.page(AuditFilter(), visibility=seen, limit=10)
+        timeline = AuditFilter(plan_id="rare-0")
+        yield f"timeline for {name}", partial(store.audit.page, timeline, visibility=seen, limit=10)
         yield f"plans for {name}", lambda seen=seen: store.plans.page(visibility=seen, limit=10)
     for wanted in plan_filters:
         yield f"plans {wanted}", lambda wanted=wanted: store.plans.page(**wanted, limit=10)

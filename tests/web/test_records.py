@@ -83,9 +83,28 @@ async def test_only_admins_manage_other_people_s_keys(gateway, approver):
     admin = await gateway.person(["admins"])
 
     assert name not in (await approver.http.get("/keys")).text
-    assert (await post(approver, "/keys/revoke", name=name)).status_code == 404
+    key_id = (await gateway.store.accounts.agent_for(key)).id
+    assert (await post(approver, "/keys/revoke", id=key_id)).status_code == 404
     assert await gateway.store.accounts.agent_for(key)
 
     assert name in (await admin.http.get("/keys")).text
-    assert (await post(admin, "/keys/revoke", name=name)).status_code == 303
+    assert (await post(admin, "/keys/revoke", id=key_id)).status_code == 303
     assert await gateway.store.accounts.agent_for(key) is None
+
+
+async def test_key_names_are_each_owner_s_own_and_a_stale_page_revokes_no_newer_key(gateway):
+    admin, other, agent_for = await gateway.person(["admins"]), await gateway.person(), gateway.store.accounts.agent_for
+    name = f"laptop-{secrets.token_hex(4)}"
+
+    async def make(person):
+        return re.search(r"pg_[\w-]{43}", (await post(person, "/keys", name=name)).text)[0]
+
+    first = await make(admin)
+    stale = _hidden((await admin.http.get("/keys")).text.partition(name)[2], "id")
+    theirs = await make(other)
+    assert (await post(admin, "/keys", name=name.upper())).status_code == 400
+    await post(admin, "/keys/revoke", id=stale)
+    newer = await make(admin)
+
+    assert (await post(admin, "/keys/revoke", id=stale)).status_code == 303
+    assert [bool(await agent_for(key)) for key in (first, theirs, newer)] == [False, True, True]

@@ -6,18 +6,20 @@ import secrets
 import subprocess
 import sys
 import time
+from datetime import timedelta
 
 import httpx2
 import pytest
+import time_machine
 from joserfc.jwk import OctKey, RSAKey
 from playwright.async_api import expect
 
+from gateway.app import serving
 from gateway.children import free_port
-from gateway.model.audit import Event
+from gateway.model.audit import Event, now
 from gateway.model.errors import Failure, SetupError
 from gateway.settings import Settings
 from gateway.sso import issuer as timing
-from gateway.sso.broker import Broker
 from gateway.sso.claims import vouched
 from tests.harness.cluster import configmap, eventually
 from tests.harness.gateway import gateway_here
@@ -27,7 +29,7 @@ from tests.harness.users import Person
 
 pytestmark = pytest.mark.filterwarnings("ignore::authlib.deprecate.AuthlibDeprecationWarning")  # From the mock.
 
-CLIENT = {"oidc_client_id": "plangate", "oidc_client_secret": "client-secret"}
+CLIENT = {"oidc_client_id": "plangate", "oidc_client_secret": "client-secret", "oidc_allowed_groups": ["*"]}
 APPROVAL = [{"clusters": ["*"], "namespaces": ["*"], "approvers": ["approvers"], "owner_may_approve": False}]
 
 
@@ -231,6 +233,51 @@ async def test_removing_a_person_ends_their_session_tokens_and_plans(gateway, is
     assert (await person.http.get("/plans")).status_code == 303
     assert 'data-status="EXPIRED"' in await (await gateway.person()).page(plan)
 
+    await issuer.sign_in(person.http, subject)
+    assert (await ping(person.http, token)).status_code == 401
+    assert (await ping(person.http, issuer.token(gateway, subject, iat=int(time.time()) + 1))).status_code == 200
+
+
+async def test_only_the_allowed_groups_come_in_and_who_leaves_them_loses_keys_and_sessions(
+    start_gateway, issuer, subject
+):
+    options = CLIENT | {"oidc_issuer": issuer.url, "oidc_allowed_groups": ["dev,approvers"]}
+    gateway = await start_gateway(process=True, **options)
+    http, elsewhere = Person(gateway.url, "").http, Person(gateway.url, "").http
+    async with http, elsewhere:
+        issuer.set_user("outsider", groups=["sales"])
+        refused = await http.get(await issuer.callback(http, "outsider"))
+        assert (refused.status_code, "--oidc-allowed-groups" in refused.text) == (401, True)
+        for groups in (["sales"], ["*"], None):
+            assert (await ping(http, issuer.token(gateway, "outsider", groups=groups))).status_code == 401
+        assert await gateway.store.accounts.users.list() == []
+
+        await issuer.sign_in(http, subject)
+        _, key = await gateway.key(owner=f"oidc:sre-{subject}")
+        for credential in (key, issuer.token(gateway, subject, groups=["dev"])):
+            assert (await ping(http, credential)).status_code == 200
+
+        issuer.set_user(subject, groups=["sales"])
+        assert (await elsewhere.get(await issuer.callback(elsewhere, subject))).status_code == 401
+        assert ((await ping(http, key)).status_code, (await http.get("/plans")).status_code) == (401, 303)
+
+
+async def test_keys_lapse_30_days_after_their_owner_s_last_sign_in(gateway, issuer, subject, person, stranger):
+    (_, key), (_, local) = await gateway.key(owner=person.name), await gateway.key()
+    assert "Lapses at" in (await person.http.get("/keys")).text
+
+    with time_machine.travel(now() + timedelta(days=29)):
+        assert (await ping(stranger, key)).status_code == 200
+    with time_machine.travel(now() + timedelta(days=31)):
+        lapsed = await ping(stranger, key)
+        assert (lapsed.status_code, "until they sign in again" in lapsed.text) == (401, True)
+        assert (await ping(stranger, local)).status_code == 200
+        with pytest.raises(Failure, match="sign in first"):
+            await gateway.key(owner=person.name)
+
+        await issuer.sign_in(stranger, subject)
+        assert (await ping(stranger, key)).status_code == 200
+
 
 @pytest.mark.parametrize(
     ("claim", "claims", "groups"),
@@ -260,13 +307,16 @@ def test_an_unverified_address_names_no_user_of_the_cluster():
     ("settings", "cause"),
     [
         ({"oidc_client_id": None}, "--oidc-client-id"),
+        ({"oidc_allowed_groups": []}, "--oidc-allowed-groups"),
         ({"oidc_issuer": "http://issuer.example"}, "https"),
         *(({"oidc_impersonation_prefix": prefix}, "prefix") for prefix in ("system:", "sys", "system:x:", " ")),
     ],
 )
-def test_unsafe_settings_stop_start_up(gateway, settings, cause):
+async def test_unsafe_settings_stop_start_up_before_the_store_is_touched(gateway, tmp_path, settings, cause):
     with pytest.raises(SetupError, match=cause):
-        Broker(gateway.services, gateway.settings.model_copy(update=settings))
+        async with serving(gateway.settings.model_copy(update=settings | {"state": tmp_path / "state"})):
+            pass
+    assert not (tmp_path / "state").exists()
 
 
 def test_authlib_is_not_imported_without_an_issuer():

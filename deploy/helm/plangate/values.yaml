@@ -17,6 +17,7 @@ secret: plangate
 kubeconfigSecret: ""
 
 # Other keys of the gateway's config file, such as oidc-issuer, prometheus-url or rate-limit. Put no credential here.
+# With oidc-issuer, oidc-allowed-groups is required: a list of the issuer's groups, or ["*"] for everyone there.
 config: {}
 
 policy:

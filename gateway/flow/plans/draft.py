@@ -26,7 +26,7 @@ from gateway.model.errors import Code, Failure, invalid
 from gateway.model.kubernetes.objects import Obj
 from gateway.model.plan import MAX_CHANGES, Plan, Reach, Step, check_step_count
 from gateway.model.principal import Principal
-from gateway.model.target import Key
+from gateway.model.target import Key, Place
 from gateway.model.text import some
 from gateway.tools.registry import cluster_tools
 from gateway.worker import in_thread_if_large
@@ -99,6 +99,8 @@ class Draft:
         try:
             yield call
         except Failure as failure:
+            # The call that brought the step records this failure too. A step that names no cluster may be about any.
+            failure.telling_of(*call.places or [Place("", "")])
             await self._services.ledger.add(call.entry(Event.STEP_REFUSED, failure, level=call.level))
             raise
 
@@ -116,6 +118,7 @@ class Draft:
         access = ClusterAccess(admitted.cluster, self._caller, admitted.decision)
         preview = access.preview(self.base.id, self._planned)
         changes = await admitted.tool.function(preview, **admitted.arguments)
+        call.reach = frozenset(change.target.place for change in changes)
         changes = await in_thread_if_large([change.body for change in changes], _screened, changes)
         rehearsals = await self.assessed(call, access, changes, preview.seen)
         repeat = admitted.arguments if admitted.tool.repeats else None

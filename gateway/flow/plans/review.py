@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from gateway.flow.call import Call
@@ -24,7 +25,7 @@ from gateway.model.change import (
     Rehearsal,
     Status,
 )
-from gateway.model.decision import Finding, Level, PlanAction, PlanDecision, PlanStatus
+from gateway.model.decision import Finding, Level, PlanAction, PlanDecision, PlanStatus, Visibility
 from gateway.model.errors import Code, Failure
 from gateway.model.kubernetes.objects import Obj
 from gateway.model.plan import Plan, digest
@@ -107,9 +108,10 @@ class Reviews:
         cursor: str,
     ) -> Page[Plan]:
         visibility = await visibility_of(self.services, person)
-        return await self.services.store.plans.page(
+        page = await self.services.store.plans.page(
             visibility=visibility, statuses=statuses, level=level, agent=agent, cluster=cluster, cursor=cursor
         )
+        return Page([await self._as_seen(plan, visibility) for plan in page.items], page.cursor)
 
     async def plan(self, person: Principal, plan_id: str) -> Plan:
         plan, _ = await self._lifecycle.view(Call(person), plan_id)
@@ -120,6 +122,8 @@ class Reviews:
         store, policy = self.services.store, self.services.policy
         rehearsals, outcomes = await store.plans.rehearsals(plan.id), await store.plans.outcomes(plan.id)
         visibility = await visibility_of(self.services, person, places=False)
+        if not visibility.everything:
+            visibility = await visibility_of(self.services, person)
         whole, changes = await asyncio.to_thread(
             lambda: (
                 digest(plan.steps, rehearsals),
@@ -134,13 +138,13 @@ class Reviews:
             )
         )
         return Review(
-            plan=plan,
+            plan=await self._as_seen(plan, visibility),
             decision=decision,
             changes=changes,
             digest=whole,
             token=self._lifecycle.token(plan) if decision.show_token else "",
             may=dict(zip(_OFFERED, answers, strict=True)),
-            timeline=await self._timeline(plan),
+            timeline=await self._timeline(plan, visibility),
             undos=await store.plans.undos_of(plan.id),
         )
 
@@ -157,12 +161,22 @@ class Reviews:
         await self.services.ledger.add(call.entry(Event.VALUES_SHOWN, reasons=(f"Of: {names or 'nothing'}.",)))
         return written
 
-    async def _timeline(self, plan: Plan) -> list[Entry]:
-        audit = self.services.store.audit
-        pages = [await audit.page(AuditFilter(plan_id=plan.id), limit=_MOST_EVENTS)]
+    async def _as_seen(self, plan: Plan, visibility: Visibility) -> Plan:
+        """An undo's description names what it leaves of the other plan, which may reach further than the undo."""
+        lead, _, rest = plan.description.partition(". ")
+        if not (plan.undo_of and rest) or visibility.covers((), plan.proposer.owner_id):
+            return plan
+        undone = await self.services.store.plans.get(plan.undo_of)
+        if undone and visibility.covers(undone.places, undone.proposer.owner_id):
+            return plan
+        return plan.replace(description=f"{lead}. It leaves part of that plan, which is not yours to see, as it is.")
+
+    async def _timeline(self, plan: Plan, visibility: Visibility) -> list[Entry]:
+        page_of = partial(self.services.store.audit.page, visibility=visibility, limit=_MOST_EVENTS)
+        pages = [await page_of(AuditFilter(plan_id=plan.id))]
         if pages[0].cursor:
             # Asked for one by one, no event can be crowded out by an agent's calls.
-            pages = [await audit.page(AuditFilter(plan_id=plan.id, event=each), limit=_MOST_EVENTS) for each in Event]
+            pages = [await page_of(AuditFilter(plan_id=plan.id, event=each)) for each in Event]
         entries = (entry for page in pages for entry in page.items if entry.event is not Event.TOOL_CALL)
         return sorted(entries, key=lambda entry: (entry.time, entry.id))
 

@@ -98,6 +98,7 @@ async def _reverse_step(
     services: Services, draft: Draft, step: Step, histories: list[History], gone: set[str | None]
 ) -> None:
     async with draft.step_call(step.tool) as call:
+        call.reach = frozenset(each.target.place for each in histories)
         access = await ClusterAccess.ask(services, call, histories[0].target.cluster, in_plan=True)
         live, loader = await access.reader.find_by_listing(each.target for each in histories), access.loader()
 

@@ -5,10 +5,10 @@ from pydantic import Field
 
 from gateway.model.change import Change
 from gateway.model.edits.diff import same
-from gateway.model.errors import invalid
+from gateway.model.errors import Failure, invalid
 from gateway.model.formats.manifest import read_manifest
 from gateway.model.kubernetes.applying import as_sent, in_order
-from gateway.model.target import Key, Resource
+from gateway.model.target import Key, Place, Resource
 from gateway.operations.apply import applying
 from gateway.tools.arguments import ApiGroup, Namespace, ResourceName
 from gateway.tools.preview import Preview
@@ -24,6 +24,17 @@ async def apply_k8s(
     namespace: Namespace | None = None,
 ) -> list[Change]:
     """Create or update objects from a `yaml` manifest, by server-side apply. For a few fields, prefer patch_k8s."""
+    try:
+        return await _changes(cluster, yaml, api_group, resource, namespace)
+    except Failure as failure:
+        # It may quote any part of the manifest, whatever `namespace` says.
+        failure.telling_of(Place(cluster.id, ""))
+        raise
+
+
+async def _changes(
+    cluster: Preview, yaml: str, api_group: str | None, resource: str | None, namespace: str | None
+) -> list[Change]:
     objects = in_order(await asyncio.to_thread(read_manifest, yaml))
     cluster.expect(objects)
     kinds: dict[tuple[str, str], Resource] = {}

@@ -1,3 +1,14 @@
+{{- /* The settings that are given, in any of their spellings. */}}
+{{- $given := dict }}
+{{- range $key, $value := .Values.config }}
+{{- $_ := set $given (regexReplaceAll "[-_]" (lower $key) "") $value }}
+{{- end }}
+{{- range .Values.extraEnv }}
+{{- $_ := set $given (regexReplaceAll "^plangate_|_" (lower .name) "") true }}
+{{- end }}
+{{- if and $given.oidcissuer (not $given.oidcallowedgroups) }}
+{{- fail "Single sign-on needs config.oidc-allowed-groups: list the issuer's groups that may come in, or * for everyone there." }}
+{{- end }}
 {{- $rules := dict }}
 {{- range $name, $text := .Values.policy.rules }}
 {{- $_ := set $rules (printf "%s.rego" (trimSuffix ".rego" $name)) $text }}

@@ -1,0 +1,32 @@
+"""Whether the settings for single sign-on are whole and safe."""
+
+import re
+from urllib.parse import urlsplit
+
+from gateway.model.errors import SetupError
+from gateway.settings import LOOPBACK, Settings
+
+# Kubernetes gives rights to names under these two.
+_PREFIX = re.compile(r"(?!system:|kubeadm:)[!-~]+:")
+
+
+def checked_issuer(settings: Settings) -> str | None:
+    """The issuer's URL. None if single sign-on is off."""
+    if not (settings.oidc_issuer or settings.oidc_client_id):
+        return None
+    if not (settings.oidc_issuer and settings.oidc_client_id):
+        raise SetupError("Single sign-on needs both --oidc-issuer and --oidc-client-id.")
+    url = urlsplit(settings.oidc_issuer)
+    if url.scheme != "https" and url.hostname not in LOOPBACK:
+        raise SetupError("--oidc-issuer must be an https URL: whoever can alter its answers can sign in as anyone.")
+    if not settings.oidc_allowed_groups:
+        raise SetupError(
+            "Single sign-on needs --oidc-allowed-groups: name the issuer's groups whose people and agents may come in, "
+            "or pass '*' for everyone at the issuer."
+        )
+    if settings.oidc_impersonation_prefix and not _PREFIX.fullmatch(settings.oidc_impersonation_prefix):
+        raise SetupError(
+            "oidc_impersonation_prefix must be a word and a colon, such as `oidc:`, and neither `system:` nor "
+            "`kubeadm:`. It keeps a claim from naming a user or group that the cluster already trusts."
+        )
+    return settings.oidc_issuer

@@ -1,0 +1,67 @@
+"""A store of each format opens on both databases, and shows each person what is theirs and no more."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from alembic.command import upgrade
+from alembic.config import Config
+from sqlalchemy import MetaData, create_engine
+
+from gateway.model.audit import Event
+from gateway.store import migrate
+from gateway.store.audit import AuditFilter
+from gateway.store.store import Store
+from tests.store.samples import BANK, PASSWORD, SHOP, visibility
+
+
+def load(sample, settings):
+    """The samples are SQLite's. PostgreSQL gets the same rows, in the tables that their own revision makes there."""
+    settings.state.mkdir()
+    (settings.state / "secret.key").write_text("the key of the first format's sample store")
+    with closing(sqlite3.connect(settings.state / "plangate.db")) as source:
+        source.executescript(Path(__file__).with_name(sample).read_text())
+        if not settings.database_url:
+            return
+        source.row_factory = sqlite3.Row
+        engine = create_engine("postgresql+psycopg://" + settings.database_url.get_secret_value().partition("://")[2])
+        with engine.begin() as connection:
+            config, tables = Config(attributes={"connection": connection}), MetaData()
+            config.set_main_option("script_location", str(Path(migrate.__file__).with_name("migrations")))
+            upgrade(config, source.execute(f"SELECT * FROM {migrate.VERSION_TABLE}").fetchone()[0])
+            tables.reflect(connection, only=lambda name, _: name != migrate.VERSION_TABLE)
+            for name, table in tables.tables.items():
+                for row in source.execute(f"SELECT * FROM {name}"):
+                    connection.execute(table.insert(), dict(row))
+            connection.exec_driver_sql("SELECT setval('audit_id_seq', max(id)) FROM audit")
+        engine.dispose()
+
+
+@pytest.mark.parametrize("sample", ["format_0001_namesakes.sql", "format_0002.sql"])
+async def test_a_stored_namesake_and_a_refused_step_are_seen_by_the_right_people(settings, sample):
+    load(sample, settings)
+
+    async with Store.open(settings) as store:
+        agent, accounts = await store.accounts.agent_for("pg_later"), store.accounts
+        own = visibility().model_copy(update={"owner_id": await accounts.users.id_of("sre")})
+
+        async def names(seen):
+            trail = store.audit.stream(AuditFilter(), visibility=seen)
+            return [entry.reasons[0] if entry.event is Event.SIGN_IN else entry.name async for entry in trail]
+
+        assert (agent.owner_id, (await store.plans.get("open")).proposer) == (own.owner_id, agent)
+        assert [plan.id for plan in (await store.plans.page(visibility=own)).items] == ["open", "later"]
+        assert await names(own) == [
+            *("sre", "Signed in with a password, from later.", "copilot", "later read", "later end"),
+            *("refused patch", "refused manifest", "refused call"),
+        ]
+        # Saving a plan moves those of its entries that follow it.
+        await store.plans.save(await store.plans.get("later"))
+        assert await names(visibility(SHOP)) == ["earlier end", "later end"]
+        assert await names(visibility(BANK)) == ["earlier read", "later read", "refused patch"]
+
+        assert [key.lapses_at is None for key in await accounts.keys.list()] == [True, False]
+        assert await accounts.sessions.sign_in("sre", PASSWORD)
+        await accounts.keys.create("laptop", "sre")
+        assert (await store.audit.verify()).problems == []
