@@ -8,16 +8,14 @@ import zipfile
 from contextlib import closing
 from pathlib import Path
 
-from sqlalchemy import Connection
-
-from gateway.model.audit import Entry, Event, now
+from gateway.model.audit import now
 from gateway.model.errors import SetupError
 from gateway.settings import Settings
-from gateway.store import folder, schema
+from gateway.store import folder
 from gateway.store.database import LONG
 from gateway.store.folder import DATABASE_FILE, KEY_FILE
 from gateway.store.keyring import Keyring, sync
-from gateway.store.plans import OPEN
+from gateway.store.rewind import LaterAccounts, Unverified, last_link, rewind
 from gateway.store.store import Store, key_check, key_path, require_existing
 
 _STORE_FILES = (DATABASE_FILE, f"{DATABASE_FILE}-wal", f"{DATABASE_FILE}-shm", KEY_FILE)
@@ -32,8 +30,10 @@ async def back_up(settings: Settings, target: Path, *, overwrite: bool = False) 
         await asyncio.to_thread(_write_archive, settings, target, overwrite)
 
 
-async def restore(settings: Settings, source: Path, *, replace: bool = False) -> Path | None:
-    """Returns the folder to which the store that was there has moved, if there was one."""
+async def restore(
+    settings: Settings, source: Path, *, replace: bool = False, keep_keys: bool = False
+) -> tuple[Path | None, Unverified]:
+    """Returns the folder to which the store that was there has moved, if there was one, and whom it didn't know."""
     _require_embedded(settings)
     state = settings.state
     folder.prepare(state)
@@ -48,18 +48,33 @@ async def restore(settings: Settings, source: Path, *, replace: bool = False) ->
                     f"The backup was made under another key than {settings.secret_key_file}. "
                     "Restore without --secret-key-file, and its own key is put in the state folder."
                 )
-            await store.database.write(lambda connection: _end_what_was_open(connection, store), LONG)
+            later = LaterAccounts.read(state / DATABASE_FILE, await store.database.read(last_link))
+            unverified = await store.database.write(
+                lambda connection: rewind(connection, store, later, keep_keys=keep_keys), LONG
+            )
         aside = _move_aside(state)
         for file in (KEY_FILE, DATABASE_FILE):
             sync(staged / file)
             (staged / file).rename(state / file)
         sync(state)
-        return aside
+        return aside, unverified
+
+
+async def restore_in_place(settings: Settings, *, keep_keys: bool = False) -> Unverified:
+    """For a store that was brought back by other means, such as pg_restore. Nothing says what happened since."""
+    require_existing(settings)
+    async with Store.open(settings) as store:
+        return await store.database.write(
+            lambda connection: rewind(connection, store, LaterAccounts(), keep_keys=keep_keys), LONG
+        )
 
 
 def _require_embedded(settings: Settings) -> None:
     if settings.database_url:
-        raise SetupError("This is for the embedded store. For PostgreSQL, use pg_dump, and keep the secret key too.")
+        raise SetupError(
+            "This is for the embedded store. For PostgreSQL, use pg_dump, and keep the secret key too. "
+            "After pg_restore, run `plangate restore --in-place`."
+        )
 
 
 def _write_archive(settings: Settings, target: Path, overwrite: bool) -> None:
@@ -95,16 +110,6 @@ def _unpack(source: Path, staged: Path) -> None:
         raise SetupError(f"Can't unpack {source}: {error.strerror}. Nothing was changed.") from None
     except (zipfile.BadZipFile, KeyError, EOFError):
         raise SetupError(f"{source} is damaged, or not a file from `plangate backup`. Nothing was changed.") from None
-
-
-def _end_what_was_open(connection: Connection, store: Store) -> None:
-    """A token or a link may have been spent since the backup, and must not work a second time."""
-    reason = "The store was restored from a backup. This plan may have run since that was made."
-    for plan in store.plans.where(connection, schema.plans.c.status.in_(OPEN)):
-        store.plans.writer(plan.replace(expires_at=now(), reason=reason))(connection)
-    for table in (schema.sessions, schema.links):
-        connection.execute(table.delete())
-    store.audit.record(connection, Entry(event=Event.STORE_RESTORED))
 
 
 def _move_aside(state: Path) -> Path | None:

@@ -76,7 +76,7 @@ async def test_users_and_keys_are_made_listed_and_ended(plangate, store):
     agent = await store.accounts.agent_for(made.out.removesuffix("\n"))
     assert (agent.groups, agent.identity) == (("a", "b", "cn=c,ou=d"), Identity("[red]sre", ("ops",)))
     assert await store.accounts.sessions.sign_in("sre", PASSWORD)
-    assert (await plangate("key list")).out.split()[6:11] == ["copilot", "sre", "a,b,cn=c,ou=d", "[red]sre", "ops"]
+    assert (await plangate("key list")).out.split()[7:12] == ["copilot", "sre", "a,b,cn=c,ou=d", "[red]sre", "ops"]
     assert (await plangate("user list")).out.split()[4:7] == ["sre", "a,b,cn=c,ou=d", "password"]
 
     assert (await plangate("user password sre --password-stdin", "another password\n")).code == 0
@@ -87,12 +87,33 @@ async def test_users_and_keys_are_made_listed_and_ended(plangate, store):
     assert await store.accounts.users.list() == []
 
 
+async def test_account_commands_name_their_store_and_say_when_they_make_one(plangate, settings):
+    database = settings.state / "plangate.db"
+
+    assert f"Made a new store: {database}" in (await plangate("user add sre")).err
+    for line in ("user add other", "user list", "key create ci --owner sre", "key list", "key revoke ci"):
+        ran = await plangate(line)
+        assert (ran.code, ran.err.splitlines()[0], "Store" in ran.out) == (0, f"Store: {database}", False)
+    assert "plangate user add" in (await plangate("key create ci --owner absent")).err
+
+
+async def test_a_key_name_that_two_people_use_is_revoked_only_with_its_owner(plangate, store):
+    for owner in ("ann", "bob"):
+        await plangate(f"user add {owner}")
+        await plangate(f"key create laptop --owner {owner}")
+
+    assert "ann, bob. Say whose you mean, with --owner" in (await plangate("key revoke laptop")).err
+    assert (await plangate("key revoke laptop --owner Bob")).code == 0
+    assert [key.agent.owner for key in await store.accounts.keys.list()] == ["ann"]
+
+
 async def test_a_mistake_gets_one_message_and_no_output(plangate):
     for line, cause in {
         "audit --json": "There is no store in",
         "audit verify": "There is no store in",
         "backup file": "There is no store in",
-        "key create copilot --owner absent": "plangate user add",
+        "key create copilot --owner sre": "There is no store in",
+        "user remove sre": "There is no store in",
         "key create copilot --owner sre --as-group ops": "--as-group needs --as",
         "user add sre --password-stdin": "8 to 1,024",
         "user password sre": "--password-stdin",
@@ -102,6 +123,8 @@ async def test_a_mistake_gets_one_message_and_no_output(plangate):
         "audit --level severe": "LOW, MEDIUM, HIGH",
         "audit --state other verify": "Options go after",
         "client-config emacs": "claude-code",
+        "restore": "Name a file",
+        "restore file --in-place": "Name a file",
         "restore absent --force": "No such file",
         "backup file --database-url postgresql://127.0.0.1/db": "pg_dump",
     }.items():
@@ -166,7 +189,7 @@ async def test_a_backup_made_while_serving_restores_elsewhere_and_no_token_works
         await store.audit.add(call(plan_id=approved.id))
 
     assert (backing_up.result().code, stat.S_IMODE((tmp_path / "copy").stat().st_mode)) == (0, 0o600)
-    assert (await plangate("restore copy --state elsewhere")).code == 0
+    assert (await plangate("restore copy --state elsewhere --keep-keys")).code == 0
     async with Store.open(Settings(state=tmp_path / "elsewhere")) as restored:
         assert (await restored.accounts.agent_for(key)).name == "copilot"
         assert await restored.plans.rehearsals(approved.id) == [rehearsal()]
@@ -174,6 +197,84 @@ async def test_a_backup_made_while_serving_restores_elsewhere_and_no_token_works
         assert await restored.plans.overdue(now()) == [approved.id]
         assert await restored.accounts.person_for(session) is None
         assert [entry.event async for entry in restored.audit.stream(AuditFilter())][-1] == "store_restored"
+
+
+async def working(keys, state):
+    async with Store.open(Settings(state=state)) as store:
+        return [name for name, key in keys.items() if await store.accounts.agent_for(key)]
+
+
+async def test_a_restore_brings_back_nothing_that_was_taken_away_since(plangate, settings):
+    async with Store.open(settings) as store:
+        users, keys = store.accounts.users, {}
+        await users.add("sre", password=PASSWORD)
+        await users.add("leaver")
+        await users.external("https://id.example.com", "1", "mover", ["a", "b"])
+        for name, owner in {"kept": "sre", "leaked": "sre", "left": "leaver", "moved": "oidc:mover"}.items():
+            keys[name] = await store.accounts.keys.create(name, owner)
+        await plangate("backup copy")
+        await plangate("key revoke leaked")
+        await plangate("user remove leaver")
+        await users.set_password("sre", "another password")
+        await users.external("https://id.example.com", "1", "mover", ["a"])
+
+    for flags in ("--force", "--force --keep-keys"):
+        ran = await plangate(f"restore copy {flags}")
+        assert (ran.code, "could say" in ran.err) == (0, False)
+        assert await working(keys, settings.state) == ["kept", "moved"]
+
+    async with Store.open(settings) as store:
+        people = [(user.person.name, user.person.groups) for user in await store.accounts.users.list()]
+        assert people == [("oidc:mover", ("a",)), ("sre", ())]
+        assert (await store.accounts.agent_for(keys["moved"])).groups == ("a",)
+        assert await store.accounts.sessions.sign_in("sre", PASSWORD) is None
+        assert (await store.audit.verify()).problems == []
+
+
+async def test_a_store_that_is_older_than_the_backup_vouches_for_nothing(plangate, tmp_path):
+    await plangate("user add sre --password-stdin", PASSWORD)
+    keys = {"ci": (await plangate("key create ci --owner sre")).out.strip()}
+    await plangate("backup monday")
+    await plangate("user password sre --password-stdin", "another password")
+    await plangate("backup friday")
+    await plangate("restore monday --state standby --keep-keys")
+
+    await plangate("restore friday --state standby --force")
+
+    assert await working(keys, tmp_path / "standby") == []
+    async with Store.open(Settings(state=tmp_path / "standby")) as store:
+        assert await store.accounts.sessions.sign_in("sre", "another password")
+
+
+@pytest.mark.parametrize("there", ["nothing", "a new store", "a damaged store"])
+async def test_where_no_store_knows_them_a_backup_s_keys_end_unless_they_are_kept(plangate, tmp_path, there):
+    await plangate("user add sre")
+    keys, state = {"ci": (await plangate("key create ci --owner sre")).out.strip()}, tmp_path / "elsewhere"
+    await plangate("backup copy")
+    if there != "nothing":
+        await plangate("user add sre --state elsewhere")
+    if there == "a damaged store":
+        (state / "plangate.db").write_text("not a database" * 100)
+
+    ran = await plangate("restore copy --state elsewhere --force")
+
+    assert "revoked since: ci. They have ended" in ran.err and "removed since: sre." in ran.err
+    assert await working(keys, state) == []
+    await plangate("restore copy --state elsewhere --force --keep-keys")
+    assert await working(keys, state) == ["ci"]
+
+
+async def test_after_pg_restore_keys_and_approvals_end_in_place(plangate, postgres, settings):
+    url = await postgres.fresh_database()
+    async with Store.open(Settings(database_url=url)) as store:
+        await store.accounts.users.add("sre")
+        key = await store.accounts.keys.create("ci", "sre")
+        approved = await store.plans.save(plan(PlanStatus.APPROVED))
+
+        for flags, works in (("--keep-keys", True), ("", False)):
+            assert (await plangate(f"restore --in-place --database-url {shlex.quote(url)} {flags}")).code == 0
+            assert bool(await store.accounts.agent_for(key)) is works
+            assert await store.plans.overdue(now()) == [approved.id]
 
 
 async def test_neither_backup_nor_restore_loses_what_is_there(plangate, settings, tmp_path):
