@@ -82,6 +82,20 @@ async def test_a_refused_step_is_seen_by_its_own_target(gateway, cluster, places
     assert (await of_all.page(plan)).count("A step was refused") == 5
 
 
+async def test_a_step_that_nobody_could_approve_is_not_named_on_its_plan_s_trail(start_gateway, places):
+    shop, bank = places
+    approval = [{"namespaces": ["shop-*"], "approvers": ["approvers"]}]
+    gateway = await start_gateway(policy={"access": ACCESS, "approval": approval})
+    agent = await gateway.agent(groups=["ops"])
+    plan = await agent.call("create_plan", description="Tidy up")
+    await append(agent.call, plan, apply(configmap("fine", shop)))
+
+    for dry_run in (False, True):
+        assert bank in (await append(agent.refused, plan, apply(configmap("ledger", bank), dryRun=dry_run))).message
+
+    assert bank not in await all_shown(await gateway.person(["shop"]), plan)
+
+
 async def test_steps_and_an_undo_name_no_place_but_their_own(gateway, cluster, places):
     shop, bank = places
     objects = [configmap("prices", shop, a="1"), configmap("ledger", bank, a="1")]

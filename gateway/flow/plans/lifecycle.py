@@ -64,7 +64,11 @@ class Lifecycle:
             expiry = Call(None, plan=expired)
             expiry.note(decision)
             call.plan = await self._ledger.save(expired, expiry.entry(Event.PLAN_EXPIRED))
-        decision.enforce()
+        try:
+            decision.enforce()
+        except Failure as failure:
+            # The refusal may name a step that the stored plan never gets.
+            raise failure.telling_of(*plan.places) if action is PlanAction.APPEND else failure from None
         return decision
 
     async def on(self, call: Call, plan_id: str, act: Callable[[Plan], Awaitable[T]]) -> T:
