@@ -108,7 +108,7 @@ async def test_a_direct_write_that_runs_on_is_never_answered_as_failed(switch_of
 
 async def test_a_direct_write_that_is_stopped_before_it_began_fails(switch_off, maps):
     rig = switch_off
-    checking = rig.at_request("hold_after", "a", dry_run=True, skip=1)
+    checking = rig.at_request("hold_after", "a", dry_run=True, skip=2)  # The proposal tries it, and its reverse.
     writing = asyncio.create_task(rig.agent.refused("patch_k8s", **set_value(maps[0])["args"]))
     await checking.reached()
     (started,) = await rig.gateway.audit(agent=rig.agent.name, event="plan_started")
