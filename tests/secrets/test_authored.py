@@ -65,6 +65,7 @@ async def test_the_agent_is_shown_the_lines_that_change_in_a_long_file(cluster, 
     plan = await agent.propose(edit(namespace, "pool: 5", "pool: 20"))
 
     (shown,) = plan["steps"][0]["diff"][0]["edits"]
+    assert plan["steps"][0]["diff"][0]["masked"] == "not compared"
     assert (shown["before"], shown["after"]) == ("…pool: 5\n…", "…pool: 20\n…")
 
 

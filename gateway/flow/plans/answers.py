@@ -8,6 +8,7 @@ import orjson
 
 from gateway.flow.plans.draft import Drafted
 from gateway.masking.masks import Masks
+from gateway.masking.spots import has_markers
 from gateway.model.change import RecordedFailure, Rehearsal, Status
 from gateway.model.decision import Level, PlanStatus
 from gateway.model.edits.diff import ABSENT, Edit, diff, path_text
@@ -126,7 +127,7 @@ def _change(rehearsal: Rehearsal, masks: Masks) -> Obj:
         if edit.path[-1] != CHANGE_CAUSE or not operation_of(rehearsal.change).composed
     ]
     answer["edits"] = _Budget(_EDITS_BYTES).take(edits, len(edits))
-    if any(masks.spots(after, of)):
+    if has_markers(after):
         answer["masked"] = "not compared"
     return answer
 
