@@ -125,6 +125,7 @@ async def every_tool(rig):
         await measure("get_workload_history", size, dict(workload))
         await measure("diagnose_workload", f"{pods} pods", dict(workload))
         await measure("get_pod", size, dict(pod), "pods_get", **pod)
+        await measure("list_k8s", f"{pods} pods", place | {"apiGroup": "", "resource": "pods"})
         await measure("get_pod_logs", f"{lines} lines", pod | {"tailLines": lines}, "pods_log", **pod, tail=lines)
         config_map = {"apiVersion": "v1", "kind": "ConfigMap"}
         await measure(

@@ -24,6 +24,10 @@ from gateway.store.store import Store
 
 _PROMETHEUS_SECONDS = 10
 _USUAL_RIGHTS = (("list", "", "namespaces"), ("list", "", "pods"), ("patch", "apps", "deployments"))
+_SECRETS_UNREAD = (
+    "This user may not get secrets in every namespace. Where it may not, a Secret's value in a pod's log or events is "
+    "masked only if its name or form gives it away. Allow `get` on secrets there to have it masked anywhere."
+)
 
 
 class Check(NamedTuple):
@@ -85,6 +89,8 @@ async def _access(cluster: Cluster) -> list[Check]:
     ]:
         advice = "Unless that is meant, bind it to a ClusterRole that allows this."
         checks.append(Check("note", subject, f"Across the cluster, this user may not {' or '.join(lacking)}. {advice}"))
+    if not await _may(cluster, "get", "", "secrets"):
+        checks.append(Check("note", subject, _SECRETS_UNREAD))
     return checks
 
 

@@ -23,6 +23,7 @@ _REREADS = 8
 class Finder:
     def __init__(self, rules: MaskRules) -> None:
         self._names, self._placeholder = re.compile(rules.names), re.compile(rules.placeholders).fullmatch
+        self._harmless_names = re.compile(rules.harmless_names)
         self._harmless = [(re.compile(name), re.compile(value)) for name, value in rules.harmless]
         self._patterns = [re.compile(pattern) for pattern in rules.patterns]
         groups = [(rules.words, None), *((words, re.compile(pattern)) for words, pattern in rules.forms.items())]
@@ -36,6 +37,8 @@ class Finder:
     def spans(self, text: str) -> Spans:
         """A change is masked a dozen times on its way, so a long text's few spans are kept, under its hash."""
         if len(text) <= _LONG:
+            if not self._patterns and not self._words.find_matches_as_indexes(_folded(text)):
+                return ()
             return self.search(text)
         key = hashlib.sha256(text.encode(errors="replace")).digest()
         if (known := self._searched.get(key)) is not None:
@@ -79,7 +82,7 @@ class Finder:
         return not (self._placeholder(value) or any(exception.fullmatch(value) for exception in exceptions))
 
     def _exceptions_for(self, name: str) -> list[re.Pattern[str]] | None:
-        if not self._names.search(name):
+        if not self._names.search(name) or self._harmless_names.search(name):
             return None
         return [value for names, value in self._harmless if names.search(name)]
 

@@ -9,7 +9,7 @@ from gateway.masking.finder import finder_for
 from gateway.masking.known import SHORTEST, KnownValues
 from gateway.masking.spots import REDACTED, Span, Spans, Spot, covered, merged
 from gateway.masking.syntax import without_scheme
-from gateway.masking.walk import Type, Walk, is_a_name
+from gateway.masking.walk import ANY_SECRET, Type, Walk, is_a_name
 from gateway.model.change import SecretCopy, Trail
 from gateway.model.kubernetes.objects import Obj, clone, tidy
 from gateway.model.mask_rules import MaskRules
@@ -52,7 +52,7 @@ class Masks:
 
     def may_hide(self, field: str) -> bool:
         """Whether a field's name alone can make its value a secret."""
-        return self.rules.every_string and self._finder.is_secret(field, "a1B2c3D4e5F6g7H8")
+        return self.rules.every_string and self._finder.is_secret(field, ANY_SECRET)
 
     def hide(self, obj: Obj, of: Type) -> Obj:
         """Tidy and mask an object in place. `of` is its group and kind, which the items of a list don't carry."""
@@ -88,8 +88,10 @@ class Masks:
             spans = None
             if is_entry or everywhere:
                 # A workload's pods have the same values.
-                spans = verdicts[name, value] if (name, value) in verdicts else self._by_rules(name, value)
-                verdicts[name, value] = spans
+                try:
+                    spans = verdicts[name, value]
+                except KeyError:
+                    spans = verdicts[name, value] = self._by_rules(name, value)
             if by_equality and spans != () and type(holder[key]) is str and (is_entry or not is_a_name(key)):
                 gaps = (gap for each in self._copies.get((*trail, key), ()) for gap in _gaps(value, each.around))
                 spans = self._with_known(value, merged((*(spans or ()), *gaps))) or None

@@ -44,7 +44,7 @@ _CLOSERS = re.compile(r"""["')}\],]{1,8}(?=\r?\n|\Z)""")
 _REST_OF_LINE = re.compile(r"(?:(?>[^\s]++|[ \t]++(?![\s#]|&&|\|\||$)))*+")
 _ENDS_A_LINE = re.compile(r";?[ \t]{0,80}+(?:#|\r?\n|\Z)")
 _CONNECTION_VALUE = re.compile(r"""[^;="'\n]{1,100}+(?=;[A-Z][A-Za-z ]{1,30}=)""")
-_ELEMENT_TEXT = re.compile(r"<!\[CDATA\[([^\]\n]*+)|\s{0,80}+([^<\s](?:(?>[^<\s]++|[ ](?![\s<])))*+)(?=\s{0,80}+</)")
+_ELEMENT_TEXT = re.compile(r"<!\[CDATA\[([^\]\n]*+)|\s{0,80}+([^<>\s](?:(?>[^<>\s]++|[ ](?![\s<])))*+)(?=\s{0,80}+</)")
 _PROSE = re.compile(r"[A-Za-z][a-z']{0,20}+(?::| [A-Za-z\"])")
 _BLOCK = re.compile(r"[|>][-+0-9]{0,2}[ \t]{0,80}+\r?\n")
 _NEXT_ITEM = re.compile(r"\r?\n[ ]{0,80}+-[ ]")
@@ -98,12 +98,14 @@ def values_after(text: str, name: Span) -> list[Span]:
 
 
 def _assigned(text: str, name: Span, at: int, *, first: bool, spaced: bool) -> list[Span]:
-    if spaced and text[name[1]] == "=" and text[at - 2] == "=":
-        # In `PASSWORD= psql`, the value is empty.
-        return _directive(text, at) if first else []
-    if first and spaced:
+    word = text[name[0] : name[1]]
+    if spaced and text[name[1] : at].rstrip() == "=":
+        # In a shell's `PASSWORD= psql`, the value is empty.
+        return _directive(text, at) if first and not word.isupper() else []
+    if first and (spaced or "." in word):
+        # No shell takes such a line for an assignment.
         return [_line(text, at)]
-    if text[name[0] : name[1]] in ("Password", "Pwd", "PWD") and (value := _CONNECTION_VALUE.match(text, at)):
+    if word in ("Password", "Pwd", "PWD") and (value := _CONNECTION_VALUE.match(text, at)):
         return [value.span()]
     start, end = _token(text, at)
     return [(start, _end(_CLOSERS, text, end) if first and text[name[0] - 1 : name[0]] not in ('"', "'") else end)]

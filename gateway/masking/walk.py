@@ -1,6 +1,5 @@
 """Goes through an object of any kind, and says what each of its values is called."""
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,7 +17,11 @@ Value = tuple[Trail, Any, str | int, str, str, bool]
 _LABELS = frozenset({"labels", "matchLabels", "matchExpressions", "selector", "nodeSelector"})
 _NAMES = frozenset({"name", "generateName", "namespace", "kind", "apiVersion", "uid", "resourceVersion"})
 _REFERENCES = frozenset({"image", "imageID", "key", "serviceAccount", "reason", "type", "phase", "fieldPath"})
-_SCALARS = (str, int, float)
+_SKIPPED = _LABELS | {"managedFields"}
+_SCALARS, _HOLDERS = frozenset({str, int, float}), frozenset({dict, list})
+
+ANY_SECRET = "a1B2c3D4e5F6g7H8"
+"""Stands for a value where only the name can be judged."""
 
 
 def is_a_name(key: str | int) -> bool:
@@ -35,7 +38,8 @@ class Walk:
         self.values: list[Value] = []
         self.commands: list[tuple[Trail, list[str]]] = []
         self._rules = rules
-        self._entries: set[int] = set()
+        self._named: set[int] = set()
+        self._env_maps: set[int] = set()
         self._pending: list[tuple[Trail, Any, str, bool]] = [((), obj, "", False)]
         self._of_kind((), obj, of)
         # It grows meanwhile, and so keeps a list's items in order.
@@ -46,31 +50,33 @@ class Walk:
         """`own_name` is what its `value` is called. `in_env` says that it is one of the env vars."""
         if trail and type(kind := holder.get("kind")) is str:
             self._of_kind(trail, holder, (str(holder.get("apiVersion")).rpartition("/")[0], kind))
-        has_entries = id(holder) in self._entries
+        has_entries = id(holder) in self._named or id(holder) in self._env_maps
         for key, value in holder.items():
-            if type(value) in _SCALARS:
+            if (sort := type(value)) in _SCALARS:
                 if key == "value" and not has_entries:
                     self.values.append((trail, holder, key, own_name, str(value), in_env))
                 elif has_entries or key not in _NAMES:
                     self.values.append((trail, holder, key, key, str(value), has_entries))
-            elif type(value) not in (dict, list):
-                continue
-            elif has_entries or not _is_skipped(trail, key, value):
-                if type(value) is dict and key == "annotations":
+            elif sort in _HOLDERS and (has_entries or key not in _SKIPPED or not _is_skipped(trail, key, value)):
+                if id(holder) in self._named or (in_env and key == "value"):
+                    # It should be a text. The API server quotes it when it says so.
+                    self.values.append((trail, holder, key, key if has_entries else own_name, ANY_SECRET, True))
+                if sort is dict and key == "annotations":
                     named = (each for each in self._rules.annotations if each in value)
                     self.whole += (Spot((*trail, key, each), value, each) for each in named)
-                elif type(value) is dict and "env" in key.lower():
-                    self._entries.add(id(value))
+                elif sort is dict and "env" in key.lower():
+                    self._env_maps.add(id(value))
                 self._pending.append(((*trail, key), value, own_name if key == "value" else key, has_entries))
 
     def _list(self, trail: Trail, items: list[Any], own_name: str, _: bool) -> None:
-        in_env, flag, seen = "env" in own_name.lower(), "", Counter[str]()
+        in_env, flag, is_command = "env" in own_name.lower(), "", False
+        seen: dict[str, int] = {}
         for index, item in enumerate(items):
             if type(item) is dict:
                 step: str | int = index
                 if type(name := item.get("name")) is str:
-                    step = f"{name} #{seen[name]}" if seen[name] else name
-                    seen[name] += 1
+                    seen[name] = count = seen.get(name, 0) + 1
+                    step = name if count == 1 else f"{name} #{count}"
                 self._pending.append(((*trail, step), item, str(name or item.get("key") or own_name), in_env))
             elif type(item) is list:
                 self._pending.append(((*trail, index), item, own_name, False))
@@ -79,7 +85,8 @@ class Walk:
                 is_flag = text.startswith("-")
                 self.values.append((trail, items, index, own_name if is_flag else flag or own_name, text, False))
                 flag = text if is_flag and "=" not in text and " " not in text else ""
-        if all(type(item) is str for item in items) and any(item.startswith("-") for item in items[:-1]):
+                is_command |= is_flag
+        if is_command and all(type(item) is str for item in items):
             self.commands.append((trail, items))
 
     def _of_kind(self, trail: Trail, obj: Obj, of: Type) -> None:
@@ -88,7 +95,7 @@ class Walk:
                 self.whole += _all_of((*trail, *field.path), obj, field.path)
         for field in self._rules.named_fields:
             if (field.group, field.kind) == of and type(entries := dig(obj, *field.path)) is dict:
-                self._entries.add(id(entries))
+                self._named.add(id(entries))
 
 
 def _all_of(trail: Trail, obj: Obj, path: tuple[str, ...]) -> Iterator[Spot]:
@@ -102,4 +109,4 @@ def _is_skipped(trail: Trail, key: str, value: Any) -> bool:
     if key in _LABELS:
         return key == "matchExpressions" or (type(value) is dict and all(type(each) is str for each in value.values()))
     # Half of an object can be its managedFields, which name fields and hold no values.
-    return key == "managedFields" and trail == ("metadata",)
+    return trail == ("metadata",)

@@ -50,6 +50,8 @@ class MaskRules(_Rule):
     """Whether all of an object is searched, or only its env vars and `named_fields`."""
     names: Expression
     """A value whose name has a match is a secret."""
+    harmless_names: Expression = "(?!)"
+    """Unless it has a match of this too."""
     words: str = ""
     """With `|` between them. Inside a text, only a name that holds one of these is looked at."""
     patterns: tuple[Pattern, ...] = ()

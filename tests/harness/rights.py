@@ -14,6 +14,7 @@ async def user_without(cluster, verbs, *resources):
     """The identity of a new user who may do anything ordinary, except these verbs on these plurals."""
     name = f"user-{secrets.token_hex(4)}"
     rules = [{"apiGroups": ["*"], "resources": ["*"], "verbs": [verb for verb in _VERBS if verb not in verbs]}]
+    rules.append({"apiGroups": [""], "resources": ["pods/log"], "verbs": ["get"]})
     for root in ("/api", "/apis"):
         for group in (await cluster.request("GET", root, headers=_DISCOVERY))["items"]:
             served = {each["resource"] for version in group["versions"] for each in version.get("resources", [])}

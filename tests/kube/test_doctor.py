@@ -96,6 +96,7 @@ async def test_what_is_merely_absent_or_narrow_is_a_note_and_no_store_is_made(sa
     assert (status, (tmp_path / "state").exists()) == (0, False), output
     for note in (
         "cluster main: Across the cluster, this user may not list namespaces",
+        "cluster main: This user may not get secrets in every namespace",
         "prometheus main: No Prometheus is configured",
         "prometheus mian: It is not used",
         "database: There is none yet",

@@ -8,7 +8,8 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from gateway.flow.plans.tools import PLAN_TOOLS
-from gateway.kube.writer import Reply, Writer
+from gateway.kube.connection import Response
+from gateway.kube.writer import Writer
 from gateway.tools.registry import cluster_tools
 from tests.harness.cluster import configmap, deployment, eventually, node, secret
 from tests.harness.properties import in_thread
@@ -256,7 +257,7 @@ def test_the_search_sees_through_quoting_and_base64(prefix):
 
 async def test_an_internal_error_is_logged_without_the_values_at_hand(agent, namespace, monkeypatch, caplog):
     async def garbled(*_, **__):
-        return Reply([SENT], ())
+        return Response(200, json.dumps([SENT]).encode())
 
     monkeypatch.setattr(Writer, "rehearse", garbled)
     error = await agent.refused_steps(apply(secret("new", namespace, password=SENT)))
