@@ -1,7 +1,6 @@
 """The cluster as a read tool sees it: objects, tables, events and logs, all masked before the tool has them."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TypeVar
@@ -10,16 +9,14 @@ import orjson
 
 from gateway.kube import tables
 from gateway.kube.clusters import Cluster
-from gateway.kube.errors import ClusterRefused
 from gateway.kube.lists import AS_TABLE, Chunk, Row, Selectors, Span
 from gateway.kube.reader import AreaIn, Log, Reader, nowhere
-from gateway.kube.together import together
 from gateway.masking import cells
 from gateway.masking.masks import Masks
-from gateway.masking.used import CLOSED, UsedSecrets, User, is_a_segment
+from gateway.masking.used import UsedSecrets
+from gateway.masking.users import Users
 from gateway.model.decision import Scope
-from gateway.model.kubernetes.objects import Obj, dig, tidy
-from gateway.model.kubernetes.resources import JOBS, PODS, WORKLOADS
+from gateway.model.kubernetes.objects import Obj, tidy
 from gateway.model.principal import Identity
 from gateway.model.target import Resource, Target
 
@@ -27,9 +24,6 @@ T = TypeVar("T")
 
 _SLOW_TO_MASK = 200_000
 """Bytes. More than this is masked in a thread, so that other callers don't wait for it."""
-_WORTH_A_LIST = 16
-_SUBJECTS = WORKLOADS | {resource.kind: resource for resource in (PODS, JOBS)}
-"""The kinds whose events can quote what a container said or was given."""
 
 
 class MaskedReader(Reader):
@@ -38,10 +32,7 @@ class MaskedReader(Reader):
     ) -> None:
         super().__init__(cluster, identity, scope.read, scope, area_in)
         self._masks, self._used = masks, UsedSecrets(cluster, identity, masks)
-        self._unmasked = Reader(cluster, identity, scope.read, scope)
-        self._users: dict[tuple[str, str], dict[str, User | None]] = defaultdict(dict)
-        """By kind and namespace, then by name."""
-        self._listed: set[tuple[str, str]] = set()
+        self._users = Users(cluster, Reader(cluster, identity, scope.read, scope), self._used)
 
     async def table(
         self, resource: Resource, home: str | None, selectors: Selectors, span: Span, *, with_namespace: bool = False
@@ -65,8 +56,7 @@ class MaskedReader(Reader):
         self._keep_inside(pod.resource, pod.namespace)
         reading = asyncio.create_task(super().log(pod, options))
         try:
-            await self._find_users(PODS, pod.namespace, {pod.name})
-            await self._used.read([user := self._users[PODS.kind, pod.namespace].get(pod.name)])
+            await self._used.read([user := await self._users.of_pod(pod.namespace, pod.name)])
             log, masks = await reading, self._used.masks_for(user)
         finally:
             if not reading.cancel() and not reading.cancelled():
@@ -93,54 +83,14 @@ class MaskedReader(Reader):
 
     async def _masks_of(self, objects: list[Obj], resource: Resource) -> list[Masks | None]:
         masked = [obj for obj in objects if not self._reveals(_home_of(obj, resource))]
-        users = await self._subjects_of(masked) if resource.kind == "Event" else [User.of(obj) for obj in masked]
-        if resource.kind in _SUBJECTS and resource.type == _SUBJECTS[resource.kind].type:
-            # A diagnosis reads pods, and then their logs. An object without a spec is only its metadata.
-            for obj, user in zip(masked, users, strict=True):
-                if "spec" in obj:
-                    self._users[resource.kind, obj["metadata"]["namespace"]][obj["metadata"]["name"]] = user
+        users = await self._users.of(masked, resource)
         await self._used.read(users)
         masks = {id(obj): self._used.masks_for(user) for obj, user in zip(masked, users, strict=True)}
         return [masks.get(id(obj)) for obj in objects]
 
-    async def _subjects_of(self, events: list[Obj]) -> list[User | None]:
-        subjects = [_subject(event) for event in events]
-        wanted: dict[tuple[str, str], set[str]] = defaultdict(set)
-        for kind, namespace, name in subjects:
-            if kind in _SUBJECTS and namespace and is_a_segment(name):
-                wanted[kind, namespace].add(name)
-        await together(
-            partial(self._find_users, _SUBJECTS[kind], namespace, names) for (kind, namespace), names in wanted.items()
-        )
-        return [self._users[kind, namespace].get(name) for kind, namespace, name in subjects]
-
-    async def _find_users(self, resource: Resource, namespace: str, names: set[str]) -> None:
-        async def read(name: str) -> None:
-            users[name] = User.of(await self._used.get(resource.path(namespace, name)))
-
-        def named(obj: Obj) -> tuple[str, User | None]:
-            return obj["metadata"]["name"], User.of(obj)
-
-        users = self._users[place := (resource.kind, namespace)]
-        if len(names - users.keys()) > _WORTH_A_LIST and place not in self._listed:
-            try:
-                users.update(await self._unmasked.collect(resource, namespace, Selectors(), named))
-                self._listed.add(place)
-            except ClusterRefused as refusal:
-                if refusal.status not in CLOSED:
-                    raise
-        if place not in self._listed:
-            await together(partial(read, name) for name in names - users.keys())
-
 
 async def _work(size: int, work: Callable[[], T]) -> T:
     return work() if size < _SLOW_TO_MASK else await asyncio.to_thread(work)
-
-
-def _subject(event: Obj) -> tuple[str, str, str]:
-    subject = event.get("involvedObject") or event.get("regarding")
-    kind, name = (str(dig(subject, field) or "") for field in ("kind", "name"))
-    return kind, dig(event, "metadata", "namespace") or "", name
 
 
 def _home_of(obj: Obj, resource: Resource) -> str:

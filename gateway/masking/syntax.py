@@ -94,6 +94,7 @@ def values_after(text: str, name: Span) -> list[Span]:
     # Without a space, a colon mostly stands before a port or a tag. Go's structs and `${NAME:-default}` are not so.
     if before.endswith("${"):
         return [] if text.startswith(("?", "+"), at) else [_token(text, at + text.startswith(("-", "="), at))]
+    at += text.startswith("[", at)
     return [_token(text, at)] if before.endswith(("{", "[", '"')) or text[name[0]].isupper() else []
 
 

@@ -27,7 +27,7 @@ every_string: true
 names: '(?i:passw(?:or)?d|passphrase|secret|token(?!iz)|credential|authorization|(?:api|access|private|license|master|signing|encryption|ssh|app|auth|account)key|(?:db|pg|admin|root|user|smtp|require|store|key|bind|ssh)pass|(?:bind|root)pw|masterauth|\.(?:p12|pfx|jks)$|id_(?:rsa|ecdsa|ed25519)$)|(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z])|(?=[A-Z][a-z]))(?i:keys?|pass|pwd?|auth|creds?|salt|pepper|jwt|bearer|pat|psk|pin|cookie)(?![a-z])(?!(?<=[A-Z])[A-Z])'
 
 # Names that only tell about a secret: TOKEN_URL, secretName, MAX_TOKENS, --no-password, publicKey.
-harmless_names: '(?i)(?:name|names|ref|file|path|dir|ur[il]s?|endpoint|host|type|ttl|timeout|length|size|count|issuer|audience|user|arn|fingerprint|version|(?<!secret[_-])(?<!secret)id|\.pub)$|^-*(?:no|use|ask|skip|enable|disable|max|min|num)[_-]|(?<![a-z])(?:public|pub|site|publishable|cache|partition|sort|hash|range|primary|foreign|lock|queue|label|idempotency|object|authorized)[_.-]?keys?$|(?-i:Public)Key$|(?<![a-z])(?:next|page|nextpage|continuation)[_-]?token$|(?:proxy|cgi|wsgi|grpc)_pass$'
+harmless_names: '(?i)(?:name|names|ref|file|path|dir|ur[il]s?|endpoint|host|type|ttl|timeout|length|size|count|issuer|audience|user|arn|fingerprint|version|(?<!secret[_-])(?<!secret)id|\.pub)$|^-*(?:no|use|ask|skip|enable|disable|max|min|num)[_-]|(?<![a-z])(?:public|pub|site|publishable|cache|partition|sort|hash|range|primary|foreign|lock|queue|label|idempotency|object|authorized)[_.-]?keys?$|(?-i:Public)Key$|(?<![a-z])(?:next|page|nextpage|continuation)[_-]?token$|(?:proxy|cgi|wsgi|grpc)_pass$|(?-i:^GPG_KEYS?$)'
 
 # Inside a file, a command or a log, only a name that holds one of these words is looked at.
 words: 'pass|pw|secret|token|cred|auth|key|salt|pepper|jwt|bearer|_pat|psk|cookie'
@@ -38,23 +38,25 @@ placeholders: '(?s)|\$[{(].*|\$(?:[A-Z_][A-Z0-9_]*+|[a-z_]++|\d|__\w++\{.*)|\{\{
 # Each is a name and a value that are no secret together. A harmless value is still searched inside.
 harmless:
   # A boolean, a small number, a duration or size, a word that reports on a secret
-  - ['', '(?i)true|false|yes|no|on|off|null|nil|none|~|-|undefined|(?:en|dis)abled?|required|optional|auto|include|-?\d{1,5}(?:\.\d++)?|\d{1,6}(?:ms|[smhd]|[kmg]i?b?)|(?:invalid|expired|missing|incorrect|unauthorized|forbidden|changed|updated|refreshed|accepted|rejected|failed|expected|empty|unset|not|eof|ok|string)(?:[ .,:].*)?']
+  - ['', '(?i)true|false|yes|no|on|off|null|nil|none|~|-|undefined|(?:en|dis)abled?|required|optional|auto|include|-?\d{1,5}(?:\.\d++)?|\d{1,6}(?:ms|[smhd]|[kmg]i?b?)|(?:invalid|expired|missing|incorrect|unauthorized|forbidden|changed|updated|refreshed|accepted|rejected|failed|expected|empty|unset|not|eof|ok|string|ready|pending|unknown)(?:[ .,:].*)?']
   # A path, a URL, a reference to a store of secrets, a YAML alias or tag
   - ['', '(?:~|\.\.?)?(?:(?>/(?:[a-z0-9_.${}*-]*+|[A-Za-z_.-]++)(?![^/])))++|[a-z][\w+.-]{1,20}://\S*+|(?:file|classpath|vault|arn|env|os\.environ|process\.env)[:./\[(].*|\*[a-z_-]++|![A-Za-z]++ .*']
   # A digest, a public key, a call or look-up in a program
   - ['', 'sha256:[0-9a-f]++|(?:ssh-(?:rsa|ed25519)|ecdsa-sha2-\w++) .*|[A-Za-z_][A-Za-z_.]{2,}+[(\[](?:["''A-Za-z_].*)?[)\]]']
   - ['(?i)^(?!.*(?:pass|pw))', '[a-z_]++(?:\.[a-z_]++){2,9}']
   # A file or a structure: several lines that are more than one token, or JSON
-  - ['', '(?s)(?=[^\n]*+\n).*?(?:\S[ \t]\S|[=:][ \t]?[^\s=]|[<{]).*|[{\[](?:[\s"''{\[\]}].*|\w++:.*)?']
+  - ['', '(?s)(?=[^\n]*+\n).*?(?:\S[ \t]\S|[=:][ \t]?[^\s=]|[<{]).*|[\w.-]++:5432:.*|[{\[](?:[\s"''{\[\]}].*|\w++:.*)?']
   # A file of one line, a comment, a command
   - ['\.(?:sh|sql|py|js|rb|lua|ya?ml|json|toml|ini|conf|cfg|env|properties|xml)$', '(?s).*?[\s=][^=].*']
   - ['', '(?s)# .*|[\w./-]++(?= ).*? (?:--?[a-z]|/[a-z]|&&|\| |\$[({A-Z]).*']
   # The name of a Secret, or of one of its keys
-  - ['(?i:existing\w*|(?:tls|ssl|pull|cert|ca)[_.-]?secrets?)$|(?:auth|[Cc]redentials?|[Pp]assword|[Tt]oken)(?:-s|S)ecret$', '[a-z][a-z0-9./-]*+']
+  - ['(?i:existing\w*|(?:tls|ssl|pull|cert|ca|from)[_.-]?secrets?)$|(?:auth|[Cc]redentials?|[Pp]assword|[Tt]oken)(?:-s|S)ecret$', '[a-z][a-z0-9./-]*+']
   - ['(?:^|[.-])secret$|[a-z]Secret$|redentials$', '[a-z][a-z0-9./-]*-(?:tls|certs?|creds|credentials|secrets?)']
   - ['^secretKey$', '(?:[a-z]++[_-])?(?:password|username|token|url)']
   # Words, and nothing random, under a name that needn't be a credential's: `key: app`, AUTH_MODE=oauth2
   - ['(?i)^(?!.*(?:pass(?:w(?:or)?ds?|phrase)?|pwd?|secret|token|authorization|masterauth|psk|credentials?|creds|salt|basic_?auth|pin(?:_?code)?|(?-i:(?:^|_)KEY)|(?:api|access|private|license|master|signing|encryption|secret|app|auth|account|shared|hmac|jwt)[_.-]?keys?|key_base|\.(?:p12|pfx|jks)|id_[a-z0-9]+)(?:[_.-]?(?:\d+|txt|value|old|new|prod|b64|base64|hash))?$)', '(?:(?>(?:(?:[a-z]++|[A-Z]++(?![a-z]))?+(?:[A-Z][a-z]{2,}+|(?:I[dnps]|O[fn]|To|By|At|Up|Db)(?![a-z])|[A-Z]{2,4}+(?![a-z]))*+(?:(?<![A-Za-z])\d{5,9}+|\d{1,4}+[a-z]{0,9}+)?+)(?:[^A-Za-z0-9]++|$)))*+']
+  # The label of a field; a Go test that has passed
+  - ['', 'Password|Test[A-Z][A-Za-z_/]*+(?: .*)?']
   # A sentence. Only a password or passphrase has spaces
   - ['(?i)^(?!.*(?:pass|pw))', '[A-Za-z]++[,:]? .*']
 
@@ -88,9 +90,11 @@ forms:
   # Commands that take a password after a short flag
   'mysql|mariadb': '\b(?:mysql|mariadb)[\w-]{0,10}+(?: [^\s|;&]++){0,20}? -p["'']?([^\s"'';|&]++)'
   'redis-cli|valkey-cli|sshpass|mongo| login |ldap': '\b(?:(?:redis|valkey)-cli(?: [^\s|;&]++){0,20}? -a|(?:sshpass|mongo(?:sh|dump|restore)?|(?:docker|podman|registry|az|oc) login)(?: [^\s|;&]++){0,20}? -p|ldap[a-z]{3,6}(?: [^\s|;&]++){0,20}? -w) ["'']?([^\s"'';|&-][^\s"'';|&]*+)'
-  'curl ': '\bcurl(?: [^\s|;&]++){0,20}? (?:-u|--user)[ =]["'']?[^\s:]*+:([^\s"'';|&]++)'
+  'curl |--user': '(?:\bcurl(?: [^\s|;&]++){0,20}? -u|--user)[ =]["'']?[^\s:]{0,100}+:(?!\d{1,5}\b)([^\s"'';|&]++)'
   # A word of both cases and digits, after the name of a credential in a sentence or a directive
   'password |-pass |key |token |secret |stats auth ': '(?:[Pp]assword|auth-pass \S++|[Kk]ey|[Tt]oken|[Ss]ecret|stats auth [^\s:]++:)(?: is | |(?<=:))(?=[^\s"'';]{0,40}?\d)(?=[^\s"'';]{0,40}?[a-z])(?:(?<=assword )|(?=[^\s"'';]{1,40}?[A-Z]))(?![^\s"'';]{0,40}?[=:/$])([^\s"'';]{8,}+)'
+  # Directives of Redis, BIND and SNMP
+  ' on >|secret "|community ': '(?:\buser \S++ on >|\bsecret "(?=[\w+/]{20,}+=*+";)|\br[ow]community )([^\s";]++)'
   # SQL, and .netrc
   "identified |password '": '(?i)\b(?:identified (?:with \w++ )?by|(?:with|login|encrypted) password) ''([^''\n]++)'
   'machine ': '\bmachine \S++\s++login \S++\s++password (\S++)'

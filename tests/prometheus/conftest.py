@@ -20,7 +20,7 @@ class Caller:
     def __init__(self, cluster, namespaces=None, aggregates="scope", identity=None):
         area = Area(namespaces=("*",) if namespaces is None else namespaces, cluster_objects=namespaces is None)
         scope = Scope(clusters=(cluster.id,), read=area, propose=area, reveal=area, closed=(), aggregates=aggregates)
-        self.cluster, self._reader = cluster, Reader(cluster, identity, area, scope, None)
+        self.cluster, self._reader = cluster, Reader(cluster, identity, area, scope)
 
     def replace(self, *args, **options):
         return Caller(self.cluster, *args, **options)

@@ -180,7 +180,7 @@ async def test_printer_columns_and_selectors_give_no_masked_value_away(agents, c
     await install_crd(cluster, "Vault", columns, selectable=["code", "size"], group=GROUP)
     for where in (A, B):
         vault = instance(
-            GROUP, "Vault", "v", where, code=CANARY, size="big", env=[{"name": "TOKEN", "value": "<canary>"}]
+            GROUP, "Vault", "v", where, code=CANARY, size="big", env=[{"name": "TOKEN", "value": "<canary&>"}]
         )
         vault["metadata"]["annotations"] = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps(vault)}
         await cluster.apply(vault)

@@ -75,7 +75,7 @@ async def test_a_list_of_all_namespaces_names_each_rows_own(agent, home):
     ("tool", "arguments", "requests"),
     [
         ("get_pod", {"name": "lone"}, 1),
-        ("get_pod_logs", {"name": "lone"}, 1),
+        ("get_pod_logs", {"name": "lone"}, 2),  # The pod says which Secrets it uses.
         ("get_workload", {"kind": "Deployment", "name": "web"}, 1),
         ("list_k8s", {"apiGroup": "", "resource": "pods"}, 1),
         ("list_workloads", {}, 3),

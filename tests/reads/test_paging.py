@@ -103,7 +103,7 @@ async def test_an_expired_continue_offers_a_fresh_one(proxied, maps):
 async def test_a_whole_list_starts_again_when_its_token_expires(proxied, home, maps):
     area = Area(namespaces=("*",), cluster_objects=True)
     scope = Scope(clusters=("sandbox",), read=area, propose=area, reveal=area, closed=(), aggregates="scope")
-    reader = Reader(proxied.gateway.services.clusters.get("sandbox"), None, area, scope, None)
+    reader = Reader(proxied.gateway.services.clusters.get("sandbox"), None, area, scope)
     fault = expire_next_token(proxied.proxy, "unused")
 
     found = await reader.objects(CONFIG_MAPS, home, label_selector="paged")

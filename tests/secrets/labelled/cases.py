@@ -1,11 +1,10 @@
 """The labelled set: where people keep credentials, and what only looks like one. A model wrote and labelled it.
 
-A third of the cases, chosen by their hash, is kept unseen: a change to the rules is never made for one of those.
+The third of it in `unseen_*.txt` was written after the rules, and no rule is changed for one of those cases.
 `python -m tests.secrets.labelled.cases` prints the rates, and the mistakes on the other two thirds.
 """
 
 import base64
-import hashlib
 import random
 import re
 import string
@@ -79,10 +78,6 @@ class Case(NamedTuple):
     """With exactly its secrets masked."""
     secrets: list[str]
 
-    @property
-    def unseen(self):
-        return hashlib.sha256(self.line.encode()).digest()[0] % 3 == 0
-
     def shown(self, masks):
         if "log" in self.obj:
             return {"log": masks.text(self.obj["log"])}
@@ -133,12 +128,10 @@ def _cases(name, has_secrets):
     return [_case(line, has_secrets) for line in (_FOLDER / name).read_text().splitlines()[1:]]
 
 
-SECRETS, HARMLESS = _cases("secrets.txt", True), _cases("harmless.txt", False)
-
-
 def mistakes(masks, *, unseen):
     """For each kind of mistake: the cases that have it, and how many could."""
-    secrets, harmless = ([case for case in cases if case.unseen == unseen] for cases in (SECRETS, HARMLESS))
+    prefix = "unseen_" * unseen
+    secrets, harmless = _cases(f"{prefix}secrets.txt", True), _cases(f"{prefix}harmless.txt", False)
     found = [case for case in secrets if case.is_found(masks)]
     return {
         "missed": ([case for case in secrets if case not in found], len(secrets)),

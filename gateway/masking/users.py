@@ -1,0 +1,86 @@
+"""Finds whose Secrets an object, an event or a log may quote."""
+
+from collections import defaultdict
+from functools import partial
+
+from gateway.kube.clusters import Cluster
+from gateway.kube.errors import ClusterRefused
+from gateway.kube.lists import Selectors
+from gateway.kube.reader import Reader
+from gateway.kube.together import together
+from gateway.masking.used import CLOSED, UsedSecrets, User, is_a_segment
+from gateway.model.kubernetes.objects import Obj, controller_of, dig
+from gateway.model.kubernetes.resources import JOBS, PODS, WORKLOADS
+from gateway.model.target import Resource
+
+_WORTH_A_LIST = 16
+_SUBJECTS = WORKLOADS | {resource.kind: resource for resource in (PODS, JOBS)}
+"""The kinds whose events can quote what a container said or was given."""
+_NAME_AT_RANDOM = ("ReplicaSet", "DaemonSet", "Job")
+_MOST_PODS_KEPT = 10_000
+_pods: dict[tuple[str, str, str], User | None] = {}
+"""By cluster, namespace and name. A pod's references never change, and a name drawn at random is not used again."""
+
+
+class Users:
+    """For one call."""
+
+    def __init__(self, cluster: Cluster, unmasked: Reader, used: UsedSecrets) -> None:
+        self._cluster, self._unmasked, self._used = cluster.id, unmasked, used
+        self._found: dict[tuple[str, str, str], User | None] = {}
+        self._listed: set[tuple[str, str]] = set()
+
+    async def of(self, objects: list[Obj], resource: Resource) -> list[User | None]:
+        """Each object itself, or for an event, what it is about."""
+        if resource.kind == "Event":
+            return await self._named([_subject(event) for event in objects])
+        if resource.kind in _SUBJECTS and resource.type == _SUBJECTS[resource.kind].type:
+            # An object without a spec is only its metadata.
+            return [self._note(resource.kind, obj) if "spec" in obj else None for obj in objects]
+        return [User.of(obj) for obj in objects]
+
+    async def of_pod(self, namespace: str, name: str) -> User | None:
+        return (await self._named([(PODS.kind, namespace, name)]))[0]
+
+    async def _named(self, subjects: list[tuple[str, str, str]]) -> list[User | None]:
+        wanted: dict[tuple[str, str], set[str]] = defaultdict(set)
+        for kind, namespace, name in set(subjects) - self._found.keys():
+            if kind == PODS.kind and (kept := (self._cluster, namespace, name)) in _pods:
+                self._found[kind, namespace, name] = _pods[kept]
+            elif kind in _SUBJECTS and namespace and is_a_segment(name) and (kind, namespace) not in self._listed:
+                wanted[kind, namespace].add(name)
+        if wanted:
+            await together(partial(self._find, *place, names) for place, names in wanted.items())
+        return [self._found.get(subject) for subject in subjects]
+
+    async def _find(self, kind: str, namespace: str, names: set[str]) -> None:
+        async def read(name: str) -> None:
+            obj = await self._used.get(_SUBJECTS[kind].path(namespace, name))
+            self._found[kind, namespace, name] = self._note(kind, obj) if obj else None
+
+        if len(names) > _WORTH_A_LIST:
+            try:
+                await self._unmasked.collect(_SUBJECTS[kind], namespace, Selectors(), partial(self._note, kind))
+            except ClusterRefused as refusal:
+                if refusal.status not in CLOSED:
+                    raise
+            else:
+                self._listed.add((kind, namespace))
+                return
+        await together(partial(read, name) for name in names)
+
+    def _note(self, kind: str, obj: Obj) -> User | None:
+        metadata = obj["metadata"]
+        namespace, name = metadata["namespace"], metadata["name"]
+        self._found[kind, namespace, name] = user = User.of(obj)
+        if kind == PODS.kind and "generateName" in metadata and dig(controller_of(obj), "kind") in _NAME_AT_RANDOM:
+            if len(_pods) >= _MOST_PODS_KEPT:
+                _pods.clear()
+            _pods[self._cluster, namespace, name] = user
+        return user
+
+
+def _subject(event: Obj) -> tuple[str, str, str]:
+    subject = event.get("involvedObject") or event.get("regarding")
+    kind, name = (str(dig(subject, field) or "") for field in ("kind", "name"))
+    return kind, dig(event, "metadata", "namespace") or "", name
