@@ -74,6 +74,7 @@ def fixed_steps(namespace):
         retag(namespace, "db", "2", "StatefulSet"),
         step("rollback_workload", kind="Deployment", name="web", **here),
         step("rollback_workload", kind="StatefulSet", name="db", **here),
+        step("edit_config", name="settings", key="url", old="@cache", new="@other", **here),
         step("evict_pod", podName="pod", **here),
         step("drain_node", nodeName=namespace),
         step("delete_k8s_collection", apiGroup="", resource="secrets", **here),
