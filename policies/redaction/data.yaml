@@ -54,7 +54,7 @@ harmless:
   - ['(?:^|[.-])secret$|[a-z]Secret$|redentials$', '[a-z][a-z0-9./-]*-(?:tls|certs?|creds|credentials|secrets?)']
   - ['^secretKey$', '(?:[a-z]++[_-])?(?:password|username|token|url)']
   # Words, and nothing random, under a name that needn't be a credential's: `key: app`, AUTH_MODE=oauth2
-  - ['(?i)^(?!.*(?:pass(?:w(?:or)?ds?|phrase)?|pwd?|secret|token|authorization|masterauth|psk|credentials?|creds|salt|basic_?auth|pin(?:_?code)?|(?-i:(?:^|_)KEY)|(?:api|access|private|license|master|signing|encryption|secret|app|auth|account|shared|hmac|jwt)[_.-]?keys?|key_base|\.(?:p12|pfx|jks)|id_[a-z0-9]+)(?:[_.-]?(?:\d+|txt|value|old|new|prod|b64|base64|hash))?$)', '(?:(?>(?:(?:[a-z]++|[A-Z]++(?![a-z]))?+(?:[A-Z][a-z]{2,}+|(?:I[dnps]|O[fn]|To|By|At|Up|Db)(?![a-z])|[A-Z]{2,4}+(?![a-z]))*+(?:(?<![A-Za-z])\d{5,9}+|\d{1,4}+[a-z]{0,9}+)?+)(?:[^A-Za-z0-9]++|$)))*+']
+  - ['(?i)^(?!.*(?:pass(?:w(?:or)?ds?|phrase)?|pwd?|secret|token|authorization|masterauth|psk|credentials?|creds|salt|basic_?auth|pin(?:_?code)?|(?-i:(?:^|_)KEY)|(?:api|access|private|license|master|signing|encryption|secret|app|auth|account|shared|hmac|jwt)[_.-]?keys?|key_base|\.(?:p12|pfx|jks)|id_[a-z0-9]+)(?:[_.-]?(?:\d+|txt|value|old|new|prod|b64|base64|hash))?$)', '(?:(?>(?>[a-z]++|[A-Z]++(?![a-z])|)(?:(?>[A-Z][a-z]{2,}+|(?:I[dnps]|O[fn]|To|By|At|Up|Db)(?![a-z])|[A-Z]{2,4}+(?![a-z])))*+(?>(?<![A-Za-z])\d{5,9}+|\d{1,4}+[a-z]{0,9}+|)(?:[^A-Za-z0-9]++|$)))*+']
   # The label of a field; a Go test that has passed
   - ['', 'Password|Test[A-Z][A-Za-z_/]*+(?: .*)?']
   # A sentence. Only a password or passphrase has spaces
@@ -72,7 +72,7 @@ forms:
   # Oracle's user/password@host, and a line of .pgpass
   'jdbc:oracle:|:5432:': '(?:jdbc:oracle:\w++:\w++/|:5432:[\w*-]++:[\w*-]++:)([^\s@"]++)'
   # A private key in PEM form, whole or cut off at its end; and the rest of one that is cut off at its start
-  'private key': '-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:(?>\s++|\\n))*+((?:(?>(?:\s++|\\n)?+(?:(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]*+|[A-Za-z0-9+/=]++(?=[ \t]?(?:[\r\n\\"'']|-----|\Z))|[A-Za-z0-9+/=]{16,}+)))++)'
+  'private key': '-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:(?>\s++|\\n))*+((?:(?>(?>\s++|\\n|)(?:(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]*+|[A-Za-z0-9+/=]++(?=[ \t]?(?:[\r\n\\"'']|-----|\Z))|[A-Za-z0-9+/=]{16,}+)))++)'
   'private key-': '\A((?:(?>[A-Za-z0-9+/=]++\r?\n))*[A-Za-z0-9+/=]++)\r?\n-----END [A-Z0-9 ]{0,20}PRIVATE KEY'
   # The same in base64
   'ls0tls1crudjti': '(LS0tLS1CRUdJTiB(?:QUklWQVRF|SU0EgUFJJVkFURS|FQyBQUklWQVRF|PUEVOU1NI)[A-Za-z0-9+/=]++)'
