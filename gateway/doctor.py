@@ -171,7 +171,9 @@ async def _misspelt_groups(names: Sequence[Name], settings: Settings) -> list[st
     if not settings.database_url and not await asyncio.to_thread(os.path.exists, settings.state / DATABASE_FILE):
         return []
     try:
-        async with Store.open(settings) as store:
+        async with Store.open(settings, as_it_is=True) as store:
+            if await store.is_outdated():
+                return []
             held = {group for user in await store.accounts.users.list() for group in user.person.groups}
             held |= {group for key in await store.accounts.keys.list() for group in key.agent.groups}
     except (Failure, SetupError):  # The database has a check of its own.
@@ -186,9 +188,13 @@ async def _database(settings: Settings) -> list[Check]:
         if settings.secret_key_file:
             Keyring.read(settings.secret_key_file)
         return [Check("note", "database", f"There is none yet in {settings.state}. `plangate serve` will make it.")]
-    async with Store.open(settings) as store:
+    async with Store.open(settings, as_it_is=True) as store:
         await store.ping()
-        return [Check("ok", "database", f"{store.database.name}, and the secret key fits")]
+        checks = [Check("ok", "database", f"{store.database.name}, and the secret key fits")]
+        if await store.is_outdated():
+            advice = "It has an older format. Back it up: `plangate serve` will migrate it, and that can't be undone."
+            checks.append(Check("note", "database", advice))
+        return checks
 
 
 async def _single_sign_on(settings: Settings) -> list[Check]:

@@ -25,8 +25,8 @@ async def back_up(settings: Settings, target: Path, *, overwrite: bool = False) 
     """It copies one snapshot, so a gateway may go on serving."""
     _require_embedded(settings)
     require_existing(settings)
-    # Opening it shows that the key is the database's own.
-    async with Store.open(settings):
+    # Opening it shows that the key is the database's own. A backup from before an upgrade must suit the old version.
+    async with Store.open(settings, as_it_is=True):
         await asyncio.to_thread(_write_archive, settings, target, overwrite)
 
 

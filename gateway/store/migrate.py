@@ -14,8 +14,9 @@ VERSION_TABLE = "plangate_version"
 _ALEMBIC = threading.Lock()
 
 
-async def migrate(database: Database) -> None:
-    if await database.read(revision_of) == REVISION:
+async def migrate(database: Database, *, only_if_empty: bool = False) -> None:
+    revision = await database.read(revision_of)
+    if revision == REVISION or (revision and only_if_empty):
         return
     # Alembic is slow to import, so only a database that needs it pays for it.
     from alembic.command import upgrade

@@ -21,9 +21,9 @@ from gateway.store.chain import Chain
 from gateway.store.database import Database, Unavailable
 from gateway.store.footprints import Footprints
 from gateway.store.keyring import Keyring, create_key
-from gateway.store.migrate import migrate
+from gateway.store.migrate import migrate, revision_of
 from gateway.store.plans import Plans
-from gateway.store.schema import marks
+from gateway.store.schema import REVISION, marks
 from gateway.store.sqlite import Sqlite
 
 KEY_CHECK = select(marks.c.value).where(marks.c.name == "key_check")
@@ -43,7 +43,8 @@ class Store:
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, settings: Settings) -> AsyncIterator[Self]:
+    async def open(cls, settings: Settings, *, as_it_is: bool = False) -> AsyncIterator[Self]:
+        """With `as_it_is`, an older format stays, for the gateway that still uses it. Ask `is_outdated` then."""
         async with AsyncExitStack() as stack:
             if settings.database_url:
                 database = _postgres(settings.database_url.get_secret_value())
@@ -57,7 +58,7 @@ class Store:
                 database = Sqlite(settings.state / folder.DATABASE_FILE)
             stack.push_async_callback(database.close)
             try:
-                await migrate(database)
+                await migrate(database, only_if_empty=as_it_is)
                 check = await database.read(lambda connection: connection.scalar(KEY_CHECK))
                 keyring = await _keyring(database, settings, check)
                 store = cls(database, keyring, settings.oidc_allowed_groups, is_new=check is None)
@@ -68,6 +69,10 @@ class Store:
                 ) from None
             stack.push_async_callback(store.audit.flush)
             yield store
+
+    async def is_outdated(self) -> bool:
+        """Whether it has an older format, in which only its secret key can be checked."""
+        return await self.database.read(revision_of) != REVISION
 
     async def ping(self) -> None:
         """A full or read-only database still answers reads, so after a failed write it must take one again."""

@@ -1,5 +1,6 @@
 """A store of each format opens on both databases, and shows each person what is theirs and no more."""
 
+import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -9,9 +10,11 @@ from alembic.command import upgrade
 from alembic.config import Config
 from sqlalchemy import MetaData, create_engine
 
+from gateway.doctor import examine
 from gateway.model.audit import Event
 from gateway.store import migrate
 from gateway.store.audit import AuditFilter
+from gateway.store.backup import back_up
 from gateway.store.store import Store
 from tests.store.samples import BANK, PASSWORD, SHOP, visibility
 
@@ -65,3 +68,18 @@ async def test_a_stored_namesake_and_a_refused_step_are_seen_by_the_right_people
         assert await accounts.sessions.sign_in("sre", PASSWORD)
         await accounts.keys.create("laptop", "sre")
         assert (await store.audit.verify()).problems == []
+
+
+async def test_doctor_and_a_backup_leave_an_older_format_to_the_gateway_that_uses_it(settings, tmp_path):
+    load("format_0001_namesakes.sql", settings)
+
+    checks = await examine(settings.model_copy(update={"kubeconfig": str(tmp_path / "none")}))
+
+    assert [check.result for check in checks if check.subject == "database"] == ["ok", "note"]
+    if not settings.database_url:
+        await back_up(settings, tmp_path / "copy")
+        shutil.unpack_archive(tmp_path / "copy", tmp_path / "unpacked", "zip")
+        with closing(sqlite3.connect(tmp_path / "unpacked/plangate.db")) as database:
+            assert database.execute(f"SELECT * FROM {migrate.VERSION_TABLE}").fetchall() == [("0001",)]
+    async with Store.open(settings, as_it_is=True) as store:
+        assert await store.database.read(migrate.revision_of) == "0001"
