@@ -89,6 +89,8 @@ BaseUrl = Annotated[str, AfterValidator(_base_url)]
 Number = Annotated[int, BeforeValidator(_not_boolean)]
 Secret = Annotated[SecretStr, AfterValidator(_trimmed)]
 Names = Annotated[list[str], NoDecode, _listed(r"[,\s]+")]
+# An issuer's group may hold spaces, or be `cn=a,ou=b`. Its parts could be the names of other groups.
+Groups = Annotated[list[str], NoDecode, _listed(r"\s*,\s*(?![^,]*=)")]
 # A notification URL may hold commas of its own, so a comma only separates where a scheme follows.
 Urls = Annotated[list[Secret], NoDecode, _listed(r"[,\s]*\s[,\s]*|,+(?=[A-Za-z][A-Za-z0-9+]*://)")]
 
@@ -140,7 +142,7 @@ class Settings(BaseSettings):
     oidc_issuer: Annotated[str, AfterValidator(_http_url)] | None = None
     oidc_client_id: str | None = None
     oidc_client_secret: Secret | None = None
-    oidc_allowed_groups: Names = []
+    oidc_allowed_groups: Groups = []
     oidc_groups_claim: str = "groups"
     oidc_scopes: str = "openid profile email"
     oidc_impersonation_prefix: str | None = None

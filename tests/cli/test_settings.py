@@ -46,6 +46,19 @@ def test_a_file_reads_the_same_however_it_was_saved(load, content):
     assert load(content) == Settings(public_url="https://gate.example.com", context=["a", "b"])
 
 
+@pytest.mark.parametrize(
+    ("text", "groups"),
+    [
+        ("sre, Platform Team", ["sre", "Platform Team"]),
+        ("cn=sre, ou=groups,dc=example", ["cn=sre, ou=groups,dc=example"]),
+        ('["cn=a,ou=b", "cn=c,ou=b"]', ["cn=a,ou=b", "cn=c,ou=b"]),
+    ],
+)
+def test_an_allowed_group_in_a_variable_is_not_split_into_others(monkeypatch, text, groups):
+    monkeypatch.setenv("PLANGATE_OIDC_ALLOWED_GROUPS", text)
+    assert Settings().oidc_allowed_groups == groups
+
+
 @pytest.mark.parametrize("content", ["", "# Nothing yet\n", "---\n"])
 def test_an_empty_file_leaves_the_defaults(load, content):
     settings = load(content)
