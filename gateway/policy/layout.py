@@ -55,10 +55,15 @@ def layout_problems(source: Source) -> Iterator[str]:
             yield f"{at}: a file that ends in _test.rego is not loaded, so this `{head[1]}` never fires. Rename it."
 
 
+def words_of(source: Source) -> set[str]:
+    """Those in its modules, outside comments."""
+    uncommented = (_TOKEN.sub(lambda t: "" if t[0][0] == "#" else t[0], text) for text in source.modules().values())
+    return {word for code in uncommented for word in re.findall(r"\w+", code)}
+
+
 def unread_settings(source: Source, settings: Iterable[str]) -> Iterator[Problem]:
     """Those that no module mentions, as when the rule that read one has been deleted."""
-    uncommented = (_TOKEN.sub(lambda t: "" if t[0][0] == "#" else t[0], text) for text in source.modules().values())
-    words = {word for code in uncommented for word in re.findall(r"\w+", code)}
+    words = words_of(source)
     for name in settings:
         if name not in words and name not in NOT_FOR_SHIPPED_REGO:
             yield (name,), "no Rego of this copy reads this setting. Put back the file that did, or remove it."

@@ -34,11 +34,15 @@ class Origin:
 
     @classmethod
     def of(cls, copy: Source, shipped: Self) -> Self:
-        """A copy with no record is of the first release, unless it has all that was shipped since."""
+        """A copy with no record is of the first release, unless it has all that was shipped since, edits aside."""
         if copy.origin is not None:
             return cls.parse(copy.origin)
         first = cls.parse(_FIRST_RELEASE.read_bytes())
-        return first if first.lacking(copy, shipped) else shipped
+        own = copy.texts()
+        # A file of the first release that the copy doesn't have was deleted, whichever release it came from.
+        telling = [name for name in first.lacking(copy, shipped) if name in own or name not in first.files]
+        mended = (_has_edit(*(files.get(name, "") for files in (own, first.files, shipped.files))) for name in telling)
+        return shipped if all(mended) else first
 
     @classmethod
     def parse(cls, content: bytes) -> Self:
@@ -72,3 +76,9 @@ class Origin:
             and not name.endswith("_test.rego")
             and shipped.files.get(name) not in (self.files.get(name), own.get(name))
         ]
+
+
+def _has_edit(text: str, before: str, after: str) -> bool:
+    """Whether the text has each line that the edit added, and none that it removed."""
+    own, old, new = (set(each.splitlines()) for each in (text, before, after))
+    return old != new and new - old <= own and own.isdisjoint(old - new)

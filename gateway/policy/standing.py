@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from gateway.model.kubernetes.objects import Obj
 from gateway.policy.data import NOT_FOR_SHIPPED_REGO, dead_entries, document, locator, nearest, settings_used
+from gateway.policy.layout import words_of
 from gateway.policy.names import Name, names_in
 from gateway.policy.origin import Origin
 from gateway.policy.source import MASKS, SETTINGS, Source
@@ -95,6 +96,8 @@ class Standing(BaseModel):
 def _ignored(source: Source, settings: Obj, origin: Origin, lacking: list[str]) -> Iterator[str]:
     if any(name.endswith(".rego") for name in lacking):
         at = locator(source, SETTINGS)
+        # With no record the origin is a guess, so the Rego itself says which of the outer settings it knows.
+        known = {*origin.settings, *NOT_FOR_SHIPPED_REGO, *(words_of(source) if source.origin is None else ())}
         for path, where in settings_used(settings):
-            if path not in (*origin.settings, *NOT_FOR_SHIPPED_REGO):
+            if path not in known:
                 yield f"{at(where)}this copy's Rego is older than this setting, and would ignore it. {UPGRADE}"

@@ -64,6 +64,18 @@ def test_an_edited_copy_and_a_plain_copy_of_the_shipped_policy_are_not_behind(fo
         assert Bundle.of(Source.read(each)).standing.notice() == ""
 
 
+def test_an_edited_checkout_is_not_refused_and_is_behind_only_if_it_lacks_a_mend(tmp_path):
+    checkout = shutil.copytree(POLICIES, tmp_path / "checkout")
+    add_settings(checkout, "rehearse_aggregated: [a.example]")
+    edit(checkout / MASKS, "\nannotations:\n", "\nannotations:\n  - example.com/copy\n")
+    edit(checkout / "main/changes/changes.rego", "package main.changes\n", "package main.changes\n# Ours\n")
+    shutil.rmtree(checkout / "rules/critical_delete")
+    assert Bundle.of(Source.read(checkout)).standing.notice() == ""
+
+    shutil.rmtree(checkout / "rules/emptydir_data")
+    assert UPGRADE in Bundle.of(Source.read(checkout)).standing.notice()
+
+
 async def test_a_setting_that_the_copy_would_ignore_is_refused(released, folder):
     add_settings(released, "rehearse_aggregated: [a.example]\nother_clusters: [prod]")
     [said] = (await problem(released)).splitlines()
