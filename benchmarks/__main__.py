@@ -8,7 +8,7 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks import commands, jobs, load, pages, plans, policy, reads, writes
+from benchmarks import commands, jobs, load, memory, pages, plans, policy, reads, writes
 from benchmarks.rig import Rig
 
 # In this order, so that the largest inputs weigh on nothing that follows.
@@ -29,6 +29,7 @@ SUITES = {
     "commands": commands.every_command,
     "replica": load.replica,
     "paging": load.paging,
+    **memory.SUITES,
 }
 
 

@@ -7,7 +7,7 @@ NEWEST, HANDSHAKE = "2026-07-28", "2025-11-25"
 
 class Client:
     def __init__(self, session, url, key="", revision=NEWEST):
-        self._session, self._url, self._revision = session, f"{url}/mcp", revision
+        self._session, self._url, self._revision, self.key = session, f"{url}/mcp", revision, key
         self._headers = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
         self._headers |= {"MCP-Protocol-Version": revision} | ({"Authorization": f"Bearer {key}"} if key else {})
         self.calls = self.sent = self.received = 0

@@ -38,7 +38,7 @@ class Rig:
             rig.cluster = await enter(Cluster(rig.sandbox))
             await install_shop(rig.sandbox)
             rig.prometheus = await enter(Prometheus.start(folder))
-            rig.session = await enter(aiohttp.ClientSession())
+            rig.session = await enter(aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)))
             rig.gateway = await enter(rig.another_gateway("gateway", prometheus_url=rig.prometheus.url))
             rig.approver = await rig.gateway.person()
             rig.ours = await rig.client(rig.gateway)

@@ -19,12 +19,14 @@ from gateway.flow.runner import Runner
 from gateway.flow.services import Services
 from gateway.flow.upkeep import keep_up, record_reload
 from gateway.kube.clusters import Clusters
+from gateway.memory import Budget, Share
 from gateway.model.errors import SetupError
 from gateway.monitoring.logbook import log_entry
 from gateway.monitoring.metrics import Metrics
 from gateway.monitoring.notify import Notifier
 from gateway.policy.engine import Policy
 from gateway.server.endpoint import Endpoint
+from gateway.server.pace import Paced
 from gateway.server.registration import NO_REGISTRATION
 from gateway.settings import Settings
 from gateway.sso.setup import checked_issuer
@@ -75,7 +77,7 @@ async def serving(settings: Settings) -> AsyncIterator[Services]:
         site = build_site(Reviews(lifecycle), settings, routes, broker)
 
         # The transport's task group must be left by the task that entered it, which the caller's need not be.
-        server = _Server(_routed(endpoint, site, metrics))
+        server = _Server(_routed(endpoint, site, metrics, services.budget))
         served = asyncio.create_task(server.serve_with(endpoint, listener))
         upkeep = asyncio.create_task(keep_up(lifecycle, runner))
         try:
@@ -88,7 +90,7 @@ async def serving(settings: Settings) -> AsyncIterator[Services]:
             served.result()
 
 
-def _routed(endpoint: Endpoint, site: ASGIApp, metrics: Metrics) -> ASGIApp:
+def _routed(endpoint: Endpoint, site: ASGIApp, metrics: Metrics, budget: Budget) -> ASGIApp:
     """Agents' calls pass none of the pages' middleware."""
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
@@ -102,7 +104,9 @@ def _routed(endpoint: Endpoint, site: ASGIApp, metrics: Metrics) -> ASGIApp:
                     metrics.count_answer(message["status"])
             await send(message)
 
-        await (endpoint if from_agent else site)(scope, receive, send_with_id)
+        paced = Paced(receive, send_with_id)
+        with Share(budget):
+            await (endpoint if from_agent else site)(scope, paced.receive, paced.send)
 
     return app
 

@@ -9,6 +9,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
+from gateway import memory
 from gateway.flow.assess import Reassessment
 from gateway.flow.batches import batches
 from gateway.flow.journal import Journal
@@ -45,9 +46,9 @@ _TRY_AGAIN = (409, 429)
 
 class Run:
     def __init__(
-        self, services: Services, plan: Plan, actor: Principal, holder: str, changes: Sequence[Rehearsal]
+        self, services: Services, plan: Plan, actor: Principal, holder: str, changes: Sequence[Rehearsal], weight: int
     ) -> None:
-        self._services, self._plan = services, plan
+        self._services, self._plan, self._weight = services, plan, weight
         self._journal = Journal(services, plan, holder, changes)
         self._assessment = Reassessment(services, plan, actor, changes)
         self._waits = Waits(self._interrupt)
@@ -80,7 +81,7 @@ class Run:
         """What stopped the plan, if anything did. The whole plan is assessed first, so a stale one changes nothing."""
         steps, journal = self._plan.included, self._journal
         try:
-            whole = await self._assessment.of([each for step in steps for each in journal.changes[step.id]])
+            whole = await self._assess([each for step in steps for each in journal.changes[step.id]])
             fresh = whole if len(whole) <= _SMALL_PLAN else []
             for step in steps:
                 self._interrupt()
@@ -103,11 +104,15 @@ class Run:
         deadline = time.monotonic() + max((each.change.timeout_seconds for each in approved), default=0)
         while changes:
             blocked: list[Rehearsal] = []
+            call = self._assessment.calls[step.id]
+            noted = len(call.asked)
             for batch in batches(changes):
                 blocked += await self._batch(batch, fresh[: len(batch)])
                 fresh = []
             if blocked and time.monotonic() >= deadline:
                 raise self._give_up(blocked)
+            if len(blocked) == len(changes):
+                del call.asked[noted:]  # They led to no write, and an hour of such rounds would fill the memory.
             if blocked:
                 await self._journal.flush()
                 await self._waits.pause(1)
@@ -132,7 +137,7 @@ class Run:
                 break
             await self._journal.flush()
             await self._waits.pause(max(each.retry_after or each.status == 429 for _, each in refused))
-            fresh = await self._assessment.of([approved[tried.ref] for tried, _ in refused])
+            fresh = await self._assess([approved[tried.ref] for tried, _ in refused])
             failures = [
                 self._fail(tried, Status.FAILED, refusal)
                 for (tried, refusal), now in zip(refused, fresh, strict=True)
@@ -141,6 +146,17 @@ class Run:
             if failures:
                 raise failures[0]
         return blocked
+
+    async def _assess(self, changes: list[Rehearsal]) -> list[Rehearsal]:
+        """A run that has begun is never refused memory. An assessment writes nothing, so it is simply tried again."""
+        while True:
+            try:
+                with memory.Share(self._services.budget, stored=self._weight):
+                    return await self._assessment.of(changes)
+            except Failure as failure:
+                if failure.code is not Code.BUSY:
+                    raise
+            await self._waits.pause(1)
 
     async def _assessed_when_ready(self, batch: list[Rehearsal]) -> list[Rehearsal]:
         """The last batch's answers are recorded meanwhile."""
@@ -157,7 +173,7 @@ class Run:
         deadline = time.monotonic() + _SETTLE_SECONDS
         while True:
             try:
-                return await self._assessment.of(batch)
+                return await self._assess(batch)
             except ChangeFailed as failure:
                 too_early = failure.ref in dependent and failure.code in (Code.DRY_RUN_FAILED, Code.FORBIDDEN)
                 if not too_early or time.monotonic() > deadline:

@@ -2,15 +2,20 @@
 
 import asyncio
 import secrets
-from collections.abc import Coroutine, Sequence
+from collections.abc import AsyncIterator, Coroutine, Sequence
+from contextlib import asynccontextmanager
+from contextvars import Context
 from typing import Any, TypeVar
 
+from gateway import memory
 from gateway.flow.call import Call
 from gateway.flow.execute import Run
 from gateway.flow.journal import Journal
 from gateway.flow.services import Services
+from gateway.memory import Reservation
 from gateway.model.audit import Entry
 from gateway.model.change import Rehearsal, Status
+from gateway.model.decision import PlanStatus
 from gateway.model.errors import Code, Failure
 from gateway.model.plan import Plan
 from gateway.model.principal import Principal
@@ -25,23 +30,53 @@ class Runner:
         self._runs: set[Run] = set()
         self._drafts: set[asyncio.Task[Any]] = set()
 
+    @asynccontextmanager
+    async def room_for(self, plan: Plan) -> AsyncIterator[Reservation]:
+        """The memory of a run, taken before its token is spent. It is given up again unless `start` takes it over."""
+        share, room = memory.current.get(), Reservation(self._services.budget)
+        if share and plan.status is PlanStatus.APPROVED:
+            # Half as much again, for the cluster's answers, which the journal keeps.
+            room = await share.reserve_run(await self._services.store.plans.weight(plan.id) * 3 // 2)
+        try:
+            yield room
+        finally:
+            room.shrink(0)
+
     async def start(
-        self, approved: Plan, plan: Plan, entry: Entry, actor: Principal, rehearsals: Sequence[Rehearsal]
+        self,
+        approved: Plan,
+        plan: Plan,
+        entry: Entry,
+        actor: Principal,
+        rehearsals: Sequence[Rehearsal],
+        room: memory.Reservation,
     ) -> Plan:
         """Spend the token by saving the plan as APPLYING, and run it. Of several callers, all but one get Stale."""
 
         async def spend() -> Plan:
             holder = secrets.token_hex(16)
-            spent = await self._services.ledger.save(plan, entry, holder=holder)
-            self._own(self._execute(Run(self._services, spent, actor, holder, rehearsals), approved))
+            try:
+                spent = await self._services.ledger.save(plan, entry, holder=holder)
+            except BaseException:
+                held.shrink(0)
+                raise
+            running = self._own(
+                self._execute(Run(self._services, spent, actor, holder, rehearsals, held.size), approved)
+            )
+            running.add_done_callback(lambda _: held.shrink(0))
             return spent
 
-        return await asyncio.shield(self._own(spend()))
+        held = room.handed_over()
+        spent = await asyncio.shield(self._own(spend(), memory.uncharged()))
+        memory.keep_only(0)  # The caller goes on to wait for the run, which may need the turn.
+        return spent
 
     def draft(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Go on drafting a plan after its call has been answered, until the gateway stops."""
         self._drafts.add(task := self._own(work))
         task.add_done_callback(self._drafts.discard)
+        if share := memory.current.get():
+            share.extend_to(task)
         return task
 
     async def finish(self) -> None:
@@ -58,7 +93,8 @@ class Runner:
             await run.renew_lease()
         holder = secrets.token_hex(16)
         for plan_id in await self._services.store.plans.seize_abandoned(holder):
-            await self._close_abandoned(plan_id, holder)
+            with memory.Share(self._services.budget):
+                await self._close_abandoned(plan_id, holder)
 
     async def _execute(self, run: Run, approved: Plan) -> None:
         self._runs.add(run)
@@ -85,8 +121,8 @@ class Runner:
         finished = all(step.status is Status.APPLIED for step in plan.included)
         await journal.close(None if finished else failure)
 
-    def _own(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        task = asyncio.create_task(work)
+    def _own(self, work: Coroutine[Any, Any, T], context: Context | None = None) -> asyncio.Task[T]:
+        task = asyncio.create_task(work, context=context)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task

@@ -1,10 +1,10 @@
 """What every flow works with."""
 
-import asyncio
 from dataclasses import dataclass, field
 
 from gateway.flow.ledger import Ledger
 from gateway.kube.clusters import Clusters
+from gateway.memory import Budget
 from gateway.policy.engine import Policy
 from gateway.store.store import Store
 
@@ -16,8 +16,7 @@ class Services:
     store: Store
     ledger: Ledger
     public_url: str
-    large_draft: asyncio.Lock = field(default_factory=asyncio.Lock)
-    """Held by the one large plan that is being drafted, since each can take hundreds of megabytes."""
+    budget: Budget = field(default_factory=Budget)
 
     def review_url(self, plan_id: str) -> str:
         return f"{self.public_url}/plans/{plan_id}"

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
+from gateway import memory
 from gateway.graph.edges import holders, owners
 from gateway.kube.reader import Reader
 from gateway.kube.together import AT_ONCE
@@ -73,7 +74,7 @@ class Loader:
 
         async def look() -> Found:
             try:
-                async with self._slots, asyncio.timeout(_SECONDS):
+                async with self._slots, memory.timeout(_SECONDS):
                     if name is None:
                         found = await reader.objects(resource, namespace, metadata_only=metadata_only, at_most=_MOST)
                     else:
@@ -81,6 +82,8 @@ class Loader:
             except TimeoutError:
                 return self._missed(resource, Failure(Code.TIMEOUT, f"Listing {resource.plural} took too long."))
             except Failure as failure:
+                if failure.code is Code.BUSY:  # It would pass for a fact about the cluster, and be judged as one.
+                    raise
                 return Found([]) if failure.code is Code.NOT_FOUND else self._missed(resource, failure)
             nodes = [
                 Node(Target(reader.id, resource, obj["metadata"].get("namespace", ""), obj["metadata"]["name"]), obj)
@@ -121,6 +124,8 @@ class Loader:
     def _once(self, key: Hashable, look: Callable[[], Coroutine[Any, Any, T]]) -> Awaitable[T]:
         if key not in self._answers:
             self._answers[key] = asyncio.create_task(look())
+            # Its callers may have left, and a failure that nobody has fetched would be logged.
+            self._answers[key].add_done_callback(lambda task: task.cancelled() or task.exception())
         return self._answers[key]
 
 

@@ -13,11 +13,13 @@ import aiohttp
 import orjson
 from yarl import URL
 
+from gateway import memory
+from gateway.kube.answers import read_answer
 from gateway.kube.credentials import Access, Credentials, Headers, impersonation
 from gateway.kube.errors import ClusterRefused, ClusterUnanswered, Unusable
 from gateway.kube.kubeconfig import Context
 from gateway.kube.route import Route
-from gateway.model.errors import Code, Failure, invalid
+from gateway.model.errors import Code, invalid
 from gateway.model.principal import Identity
 from gateway.model.target import segment
 
@@ -92,7 +94,7 @@ class Connection:
         maybe_sent, renewed, tries = False, False, 0
         try:
             acting = impersonation(identity.user, identity.groups) if identity else ()
-            async with asyncio.timeout(timeout) as limit:
+            async with memory.timeout(timeout) as limit:
                 access = await self._credentials.get()
                 while True:
                     maybe_sent, tries = True, tries + 1
@@ -144,7 +146,8 @@ class Connection:
                 # Ends before the request's own time does, so that a failure to connect is known for what it is.
                 timeout=aiohttp.ClientTimeout(connect=min(CONNECT_SECONDS, left * 0.9)),
             ) as answer:
-                content = await _read(answer, max_bytes if answer.status < 300 else max(max_bytes, _MAX_ERROR_BYTES))
+                most = max_bytes if answer.status < 300 else max(max_bytes, _MAX_ERROR_BYTES)
+                content = await read_answer(answer, most)
         except (aiohttp.ClientError, OSError) as error:
             message = f"Cluster {self.cluster!r} can't be reached at {route}: {_cause(error)}"
             raise ClusterUnanswered(
@@ -195,17 +198,6 @@ def _target(path: str, params: Mapping[str, str] | None) -> str:
         return quote(path, safe="/:@") + (f"?{urlencode(params, quote_via=quote)}" if params else "")
     except UnicodeError:
         raise invalid("A name or selector is not valid Unicode text.") from None
-
-
-async def _read(answer: aiohttp.ClientResponse, max_bytes: int) -> bytes:
-    chunks, size = [], 0
-    while not answer.content.at_eof():
-        chunks.append(await answer.content.readany())
-        size += len(chunks[-1])
-        if size > max_bytes:
-            answer.close()
-            raise Failure(Code.TOO_LARGE, f"The cluster's answer is over {max_bytes:,} bytes. Ask for less.")
-    return b"".join(chunks)
 
 
 def _warnings(headers: list[str]) -> tuple[str, ...]:

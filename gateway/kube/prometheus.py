@@ -1,9 +1,9 @@
 """A cluster's Prometheus: at a configured URL, or else discovered and reached through the API server's proxy."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from gateway import memory
 from gateway.kube.connection import Connection
 from gateway.kube.errors import ClusterRefused
 from gateway.kube.prometheus_service import SET_ONE, Service, find_service
@@ -47,7 +47,7 @@ class Prometheus:
         """`endpoint` is what follows /api/v1/. The time-out covers finding the Service too."""
         path = f"api/v1/{endpoint}"
         try:
-            async with asyncio.timeout(timeout):
+            async with memory.timeout(timeout):
                 if self._url:
                     status, body = await self._url.send(path, params, MAX_BYTES)
                     return _answer(status, object_in(body), str(self._url))

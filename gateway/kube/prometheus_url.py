@@ -9,6 +9,7 @@ import aiohttp
 from multidict import CIMultiDict
 from yarl import URL
 
+from gateway.kube.answers import read_answer
 from gateway.kube.connection import CONNECT_SECONDS
 from gateway.model.errors import Code, Failure
 from gateway.settings import PrometheusSettings
@@ -34,12 +35,7 @@ class AtUrl:
                 headers=await self._headers(),
                 allow_redirects=False,
             ) as answer:
-                try:
-                    await answer.content.readexactly(max_bytes + 1)
-                except asyncio.IncompleteReadError as end:
-                    return answer.status, end.partial
-                answer.close()
-                raise Failure(Code.TOO_LARGE, f"The answer is over {max_bytes:,} bytes.")
+                return answer.status, await read_answer(answer, max_bytes)
         except aiohttp.ClientConnectorCertificateError:
             cause = "its certificate is not trusted. Set `ca_file` for it in the config file"
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):

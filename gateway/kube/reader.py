@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import orjson
 
+from gateway import memory
 from gateway.kube import tables
 from gateway.kube.catalog import Catalog
 from gateway.kube.clusters import Cluster
@@ -26,6 +27,8 @@ from gateway.model.target import Key, Resource, Target, segment
 T = TypeVar("T")
 
 _CHUNK = 500
+_EXTRACT_BYTES = 1000
+"""About what is kept of an object that is not kept whole."""
 _RESTARTS = 3
 _WORTH_A_LIST = 20
 _REVIEWS = Resource("authorization.k8s.io", "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview", False)
@@ -88,7 +91,9 @@ class Reader:
         async def listed(resource: Resource, namespace: str, wanted: list[Target]) -> dict[Key, Obj | None]:
             try:
                 chunk = await self.chunk(resource, namespace or None, Selectors(), Span(len(wanted) * 3 // 2))
-            except Failure:
+            except Failure as failure:
+                if failure.code is Code.BUSY:
+                    raise
                 return {}
             found = {obj["metadata"]["name"]: obj for obj in chunk.items}
             return {each.key: found.get(each.name) for each in wanted if each.name in found or not chunk.token}
@@ -131,10 +136,12 @@ class Reader:
         at_most: int | None = None,
     ) -> list[Obj]:
         selectors = Selectors(label_selector, field_selector)
-        found = await together(
-            partial(self.collect, resource, home, selectors, _whole, metadata_only=metadata_only, at_most=at_most)
-            for home in await self.homes(resource, namespace)
-        )
+        with memory.loan() as loan:
+            found = await together(
+                partial(self.collect, resource, home, selectors, _whole, metadata_only=metadata_only, at_most=at_most)
+                for home in await self.homes(resource, namespace)
+            )
+            loan.kept = True
         return [obj for objects in found for obj in objects][:at_most]
 
     async def collect(
@@ -152,13 +159,18 @@ class Reader:
         span, restarts = Span(min(at_most or _CHUNK, _CHUNK)), 0
         while True:
             try:
-                chunk = await self.chunk(resource, home, selectors, span, metadata_only=metadata_only)
+                with memory.loan() as loan:
+                    chunk = await self.chunk(resource, home, selectors, span, metadata_only=metadata_only)
+                    loan.kept = keep is _whole
             except ClusterRefused as refusal:
                 if refusal.status != HTTPStatus.GONE or restarts == _RESTARTS:
                     raise
                 kept, span, restarts = [], replace(span, token=""), restarts + 1
                 continue
             kept += map(keep, chunk.items)
+            extracts = len(chunk.items) * _EXTRACT_BYTES
+            chunk.items.clear()
+            await memory.take(extracts)
             if not chunk.token or (at_most is not None and len(kept) >= at_most):
                 return kept[:at_most]
             span = replace(span, token=chunk.token)

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable, Coroutine, Hashable
 from typing import Any, Generic, TypeVar
 
+from gateway import memory
+
 _T = TypeVar("_T")
 
 
@@ -21,7 +23,7 @@ class SharedTasks(Generic[_T]):
                 del self._running[key]
 
         if key not in self._running:
-            self._running[key] = asyncio.create_task(run())
+            self._running[key] = asyncio.create_task(run(), context=memory.uncharged())
             # Every caller may have left, and a failure that nobody has fetched would be logged.
             self._running[key].add_done_callback(lambda task: task.cancelled() or task.exception())
         return await asyncio.shield(self._running[key])

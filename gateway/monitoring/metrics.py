@@ -18,7 +18,7 @@ from gateway.tools.registry import Tool
 
 _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 _ENDS = ("APPLIED", "PARTIAL_APPLIED", "FAILED", "REJECTED", "CANCELED", "EXPIRED")
-_REFUSALS = (400, 401, 403, 413, 421, 429, 503)
+_REFUSALS = (400, 401, 403, 408, 413, 421, 429, 503)
 # Well within a scrape's time-out, so that a hung database shows as down rather than as a gap.
 _PROBE_SECONDS = 3
 

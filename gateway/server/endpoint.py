@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from urllib.parse import urlsplit
@@ -32,6 +33,13 @@ _LAPSED = (
     " With single sign-on, a token or a key's owner must be in an allowed group, and a key lapses "
     f"{LAPSE.days} days after its owner's last sign-in, until they sign in again."
 )
+_BODY_REFUSALS: dict[Code, tuple[int, dict[str, str]]] = {
+    Code.TOO_LARGE: (413, {}),
+    Code.TIMEOUT: (408, {}),
+    Code.BUSY: (503, {"Retry-After": "30"}),
+}
+MAX_IN_FLIGHT = 128
+"""For each key. Even a call that only waits holds its connection's buffers."""
 
 
 class Endpoint:
@@ -46,6 +54,7 @@ class Endpoint:
         self._advice = _NO_KEY + (_LAPSED if settings.oidc_issuer else "")
         self._quota = RateLimitItemPerMinute(settings.rate_limit)
         self._limiter = FixedWindowRateLimiter(MemoryStorage())
+        self._in_flight: Counter[str] = Counter()
         self._transport = StreamableHTTPSessionManager(
             build_server(dispatcher),
             json_response=True,
@@ -60,10 +69,24 @@ class Endpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if refusal := await self._refusal(scope):
             return await refusal(scope, receive, send)
+        caller = scope[CALLER].id
+        if self._in_flight[caller] >= MAX_IN_FLIGHT:
+            message = f"This key has {MAX_IN_FLIGHT} calls in flight, which is its limit. Wait for their answers."
+            return await _error(429, Code.RATE_LIMITED, message, {"Retry-After": "1"})(scope, receive, send)
+        self._in_flight[caller] += 1
+        try:
+            return await self._serve(scope, receive, send)
+        finally:
+            self._in_flight[caller] -= 1
+            if not self._in_flight[caller]:
+                del self._in_flight[caller]
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             body = await read_body(Request(scope, receive))
         except Failure as failure:
-            return await _error(413, failure.code, failure.message, {})(scope, receive, send)
+            status, headers = _BODY_REFUSALS[failure.code]
+            return await _error(status, failure.code, failure.message, headers)(scope, receive, send)
         except ClientDisconnect:
             return None
         return await hand_over(self._transport.handle_request, body, scope, receive, send)

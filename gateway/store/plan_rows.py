@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 import orjson
 from sqlalchemy import Connection, Row, Table, select
 
-from gateway.model.change import Outcome, Rehearsal
+from gateway.model.change import Outcome, Rehearsal, Status
 from gateway.model.decision import PlanStatus
+from gateway.model.formats.json_limits import Size
 from gateway.model.plan import Plan, Step
 from gateway.store.database import Values
 from gateway.store.keyring import Keyring
-from gateway.store.schema import micros, moment, steps
+from gateway.store.schema import micros, moment, outcomes, steps
 
 Part = TypeVar("Part", Rehearsal, Outcome)
 _IN_COLUMNS: dict[str, Any] = {
@@ -58,6 +59,13 @@ class PlanRows:
 
     def read_changes(self, table: Table, kind: type[Part], rows: Iterable[Row[Any]]) -> list[Part]:
         return [kind.model_validate_json(self._open(table, row)) for row in rows]
+
+    def weight(self, table: Table, rows: Iterable[Row[Any]]) -> int:
+        """A payload is compressed, so its stored length says little. They are opened one at a time."""
+        return sum(Size.of(self._open(table, row)).weight for row in rows)
+
+    def count_applied(self, rows: Iterable[Row[Any]]) -> int:
+        return sum(orjson.loads(self._open(outcomes, row))["status"] == Status.APPLIED for row in rows)
 
     def read_plans(self, connection: Connection, rows: Sequence[Row[Any]]) -> list[Plan]:
         found: dict[str, list[Step]] = defaultdict(list)

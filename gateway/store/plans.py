@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Select, Table, bindparam, func, select
+from sqlalchemy import Connection, Row, Select, Table, bindparam, func, select
 
+from gateway import memory
 from gateway.model.audit import Entry
 from gateway.model.change import Outcome, Ref, Rehearsal
 from gateway.model.decision import Level, PlanStatus, Visibility
@@ -197,6 +198,15 @@ class Plans:
     async def outcomes(self, plan_id: str) -> dict[Ref, Outcome]:
         return {outcome.ref: outcome for outcome in await self._changes(schema.outcomes, Outcome, plan_id)}
 
+    async def weight(self, plan_id: str) -> int:
+        """The memory that its changes take once they are loaded."""
+        with memory.loan():
+            rows = await self._sealed(schema.rehearsals, plan_id)
+            return await asyncio.to_thread(self._rows.weight, schema.rehearsals, rows)
+
+    async def count_applied(self, plan_id: str) -> int:
+        return await asyncio.to_thread(self._rows.count_applied, await self._sealed(schema.outcomes, plan_id))
+
     async def undos_of(self, plan_id: str) -> list[Plan]:
         """Oldest first."""
         found = await self._database.read(lambda connection: self.where(connection, plans.c.undo_of == plan_id))
@@ -251,9 +261,20 @@ class Plans:
         )
 
     async def _changes(self, table: Table, kind: type[Part], plan_id: str) -> list[Part]:
-        query = select(table).where(table.c.plan_id == plan_id).order_by(table.c.step, table.c.change)
-        rows = await self._database.read(lambda connection: connection.execute(query).all())
-        return await asyncio.to_thread(self._rows.read_changes, table, kind, rows) if rows else []
+        if not (rows := await self._sealed(table, plan_id)):
+            return []
+        # Twice: whoever loads changes goes on to draw them, or to assess them again.
+        await memory.take(2 * await asyncio.to_thread(self._rows.weight, table, rows), stored=True)
+        return await asyncio.to_thread(self._rows.read_changes, table, kind, rows)
+
+    async def _sealed(self, table: Table, plan_id: str) -> Sequence[Row[Any]]:
+        own = table.c.plan_id == plan_id
+        length = select(func.sum(func.length(table.c.payload))).where(own)
+        query = select(table).where(own).order_by(table.c.step, table.c.change)
+        if not (stored := await self._database.read(lambda connection: connection.scalar(length))):
+            return []
+        await memory.take(2 * stored, stored=True)
+        return await self._database.read(lambda connection: connection.execute(query).all())
 
     def _upsert(self, connection: Connection, table: Table, rows: Sequence[Values]) -> None:
         if rows:

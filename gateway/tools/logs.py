@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from http import HTTPStatus
 
+from gateway import memory
 from gateway.kube.errors import ClusterRefused
 from gateway.kube.reader import Log, Reader
 from gateway.model.errors import Code, Failure, invalid
@@ -28,10 +29,13 @@ class Tail:
 async def tail(cluster: Reader, pod: Target, container: str | None, lines: int, options: Mapping[str, str]) -> Tail:
     while True:
         asked = {**options, "tailLines": str(lines), "limitBytes": str(_MAX_FETCHED)}
-        log = await _of_container(cluster, pod, container, asked)
-        # The kubelet's own limit drops the newest lines, which are those that matter.
-        if log.fetched < _MAX_FETCHED or lines == 1:
-            return Tail(log.text, lines, log.fetched >= _MAX_FETCHED)
+        with memory.loan() as loan:
+            log = await _of_container(cluster, pod, container, asked)
+            # The kubelet's own limit drops the newest lines, which are those that matter.
+            if log.fetched < _MAX_FETCHED or lines == 1:
+                loan.kept = True
+                return Tail(log.text, lines, log.fetched >= _MAX_FETCHED)
+            del log
         lines = max(1, lines // 10)
 
 

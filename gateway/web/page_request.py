@@ -41,6 +41,7 @@ _REFUSALS = {
     Code.POLICY_UNAVAILABLE: (503, "The policy engine is not answering"),
     Code.STORE_UNAVAILABLE: (503, "The database is not answering"),
     Code.CLUSTER_UNREACHABLE: (503, "The cluster is not answering"),
+    Code.BUSY: (503, "The gateway is busy"),
     Code.TIMEOUT: (503, "No answer in time"),
 }
 

@@ -3,15 +3,17 @@
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import orjson
 
+from gateway import memory
 from gateway.flow import gate
 from gateway.flow.access import ClusterAccess
 from gateway.flow.assess import StepJobs, assess
 from gateway.flow.call import Call
 from gateway.flow.journal import action_of, common_target
+from gateway.flow.plans.size import check_size, objects_of
 from gateway.flow.rehearse import Job, Skip
 from gateway.flow.services import Services
 from gateway.graph.loader import Loader
@@ -23,6 +25,7 @@ from gateway.model.audit import Entry, Event
 from gateway.model.change import Action, Change, Ref, Rehearsal
 from gateway.model.edits.diff import ABSENT
 from gateway.model.errors import Code, Failure, invalid
+from gateway.model.formats.json_limits import Size
 from gateway.model.kubernetes.objects import Obj
 from gateway.model.plan import MAX_CHANGES, Plan, Reach, Step, check_step_count
 from gateway.model.principal import Principal
@@ -32,7 +35,6 @@ from gateway.tools.registry import cluster_tools
 from gateway.worker import in_thread_if_large
 
 _MOST_WARNINGS = 20
-_LARGE_BYTES = 2**20
 _LARGEST_REQUEST = 3 * 2**20
 """The API server's limit, which a change that can't be rehearsed yet would otherwise meet only at execution."""
 
@@ -66,23 +68,14 @@ class Drafted:
 
 
 class Draft:
-    """Use it in a `with` block: once it has grown large it waits for its turn, and keeps that to the block's end."""
-
     def __init__(self, services: Services, caller: Principal, plan: Plan, earlier: Sequence[Rehearsal] = ()) -> None:
         self._services, self._caller = services, caller
         self._planned = Planned(earlier)
         self._loaders: dict[str, Loader] = {}
-        self._bytes, self._has_turn = 0, False
+        self._size, self._measured = Size(), 0
         self.base = plan
         """The plan without the steps that are added here."""
         self.added: list[Drafted] = []
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._has_turn:
-            self._services.large_draft.release()
 
     @property
     def plan(self) -> Plan:
@@ -138,16 +131,25 @@ class Draft:
             raise Failure(Code.TOO_LARGE, f"A plan holds at most {MAX_CHANGES:,} changes. Split it into several.")
         unread = (change.target for change in changes if change.target.key not in seen)
         known = {**seen, **await access.reader.find_by_listing(unread)}
-        self._bytes += len(orjson.dumps([*(change.body for change in changes), *known.values()]))
-        if self._bytes > _LARGE_BYTES and not self._has_turn:
-            self._has_turn = await self._services.large_draft.acquire()
+        bodies = await memory.size_of([change.body for change in changes])
+        await self._check_size(bodies)
+        await memory.take(bodies.weight)
         step_id = len(self.base.steps) + len(self.added) + 1
         jobs = [
             Job(Ref(step_id, position), change, access, known.get(change.target.key, ABSENT))
             for position, change in enumerate(changes)
         ]
         step = StepJobs(call, access, jobs)
-        return await assess(self._services, [step], earlier=self._planned, loaders=self._loaders, skip=skip)
+        rehearsals = await assess(self._services, [step], earlier=self._planned, loaders=self._loaders, skip=skip)
+        await self._check_size(await memory.size_of(objects_of(rehearsals)))
+        return rehearsals
+
+    async def _check_size(self, step: Size) -> None:
+        """An undo has no limit: whatever could be applied can be taken back."""
+        if not self.base.undo_of:
+            self._size = self._size.plus(await memory.size_of(objects_of(self._planned.changes[self._measured :])))
+            self._measured = len(self._planned.changes)
+            check_size(self._size.plus(step))
 
     def add_step(
         self, call: Call, access: ClusterAccess, rehearsals: list[Rehearsal], *, dry_run: bool = False, **fields: Any

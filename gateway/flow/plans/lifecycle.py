@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
+from gateway import memory
 from gateway.flow.assess import Reassessment
 from gateway.flow.call import Call
 from gateway.flow.plans.draft import Draft
@@ -194,6 +195,10 @@ class Lifecycle:
 
     async def start(self, call: Call, plan: Plan, token: str | None) -> Plan:
         """Spend the token: the one that the proposer presents or, for None, the one that an approver could see."""
+        async with self.runner.room_for(plan) as room:
+            return await self._start(call, plan, token, room)
+
+    async def _start(self, call: Call, plan: Plan, token: str | None, room: memory.Reservation) -> Plan:
         rehearsals = await self._plans.rehearsals(plan.id) if plan.status is PlanStatus.APPROVED else []
         facts = {"digest": digest(plan.included, rehearsals)}
         if token is not None:
@@ -204,7 +209,7 @@ class Lifecycle:
         actor = plan.proposer if token is None else call.principal
         plan = plan.replace(steps=tuple(step.replace(error=None) for step in plan.steps))
         entry = call.entry(Event.PLAN_STARTED)
-        call.plan = await self.runner.start(plan, _moved(plan, decision), entry, actor, rehearsals)
+        call.plan = await self.runner.start(plan, _moved(plan, decision), entry, actor, rehearsals, room)
         return call.plan
 
     async def expire_overdue(self) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+from gateway import memory
 from gateway.flow.call import Call
 from gateway.flow.plans.lifecycle import Lifecycle
 from gateway.flow.plans.undo import propose_undo
@@ -183,8 +184,7 @@ class Reviews:
     async def progress(self, person: Principal, plan_id: str) -> tuple[Plan, int]:
         """The plan and, while it runs, how many of its changes are done."""
         plan = await self.plan(person, plan_id)
-        outcomes = await self.services.store.plans.outcomes(plan.id) if plan.status is PlanStatus.APPLYING else {}
-        return plan, sum(outcome.status is Status.APPLIED for outcome in outcomes.values())
+        return plan, await self.services.store.plans.count_applied(plan.id) if plan.status is PlanStatus.APPLYING else 0
 
     async def drift(self, plan: Plan) -> ChangeFailed | None:
         """Why the plan would be refused if it ran now. Pass one that the policy has let the person see."""
@@ -203,6 +203,7 @@ class Reviews:
         return plan
 
     async def run(self, person: Principal, plan_id: str) -> Plan:
+        memory.keep_only(0)  # An approval or an undo that came before is over, and must not keep other runs waiting.
         return await self._act(person, plan_id, "run", lambda call, plan: self._lifecycle.start(call, plan, None))
 
     async def reject(self, person: Principal, plan_id: str, reason: str) -> Plan:

@@ -87,15 +87,15 @@ async def create_plan(context: Context, description: Description, steps: list[St
     is rehearsed and submitted for review in this one call, all or nothing. Without, it starts empty."""
     lifecycle, call = context.lifecycle, context.call
     check_step_count(len(steps or ()))
-    with Draft(lifecycle.services, call.principal, new_plan(call.principal, description)) as draft:
-        for number, step in enumerate(steps or (), 1):
-            try:
-                drafted = await draft.add(Request(step.tool, step.args, step.description or "", step.wait_seconds))
-                if drafted.dry_run:
-                    raise invalid("`dryRun` has no place in `steps`: nothing is written before approval anyway.")
-            except Failure as failure:
-                raise Failure(failure.code, f"Step {number}: {failure.message} No plan was made.") from None
-        return await context.submitted(await lifecycle.create(call, draft), draft.added)
+    draft = Draft(lifecycle.services, call.principal, new_plan(call.principal, description))
+    for number, step in enumerate(steps or (), 1):
+        try:
+            drafted = await draft.add(Request(step.tool, step.args, step.description or "", step.wait_seconds))
+            if drafted.dry_run:
+                raise invalid("`dryRun` has no place in `steps`: nothing is written before approval anyway.")
+        except Failure as failure:
+            raise Failure(failure.code, f"Step {number}: {failure.message} No plan was made.") from None
+    return await context.submitted(await lifecycle.create(call, draft), draft.added)
 
 
 @plan_tool()
@@ -110,11 +110,11 @@ async def append_step_to_plan(
         if plan.undo_of:
             raise Failure(Code.PLAN_STATE, "An undo takes no other steps. Put this one in a plan of its own.")
         earlier = await lifecycle.services.store.plans.rehearsals(plan.id)
-        with Draft(lifecycle.services, call.principal, plan, earlier) as draft:
-            drafted = await draft.add(Request(tool, args, description, wait_seconds))
-            if drafted.dry_run:
-                return context.answer(plan) | await _rehearsal(context, draft, PlanAction.APPEND)
-            return context.answer(await lifecycle.append(call, draft)) | await _diff(drafted)
+        draft = Draft(lifecycle.services, call.principal, plan, earlier)
+        drafted = await draft.add(Request(tool, args, description, wait_seconds))
+        if drafted.dry_run:
+            return context.answer(plan) | await _rehearsal(context, draft, PlanAction.APPEND)
+        return context.answer(await lifecycle.append(call, draft)) | await _diff(drafted)
 
     # Clients send several appends at once, and each must be rehearsed on top of the one before.
     async with _appending.setdefault(plan_id, asyncio.Lock()):
@@ -191,11 +191,11 @@ async def write_directly(context: Context, admitted: Admitted) -> Obj:
     """With the switch off, a write is a one-step plan that the policy approves. There is no second write path."""
     lifecycle, call = context.lifecycle, context.call
     description = f"A direct call of {call.tool}"
-    with Draft(lifecycle.services, call.principal, new_plan(call.principal, description, direct=True)) as draft:
-        drafted = await draft.add_admitted(call, admitted, Request(call.tool, {}, description))
-        if drafted.dry_run:
-            return await _rehearsal(context, draft, PlanAction.CREATE)
-        running = await lifecycle.start(call, await lifecycle.create(call, draft), None)
+    draft = Draft(lifecycle.services, call.principal, new_plan(call.principal, description, direct=True))
+    drafted = await draft.add_admitted(call, admitted, Request(call.tool, {}, description))
+    if drafted.dry_run:
+        return await _rehearsal(context, draft, PlanAction.CREATE)
+    running = await lifecycle.start(call, await lifecycle.create(call, draft), None)
     plan = await context.outcome(running)
     if error := plan.steps[0].error:
         raise Failure(error.code, " ".join((error.message, *plan.steps[0].report[:20])))

@@ -73,18 +73,18 @@ async def _draft(services: Services, plan: Plan, undo: Plan) -> Draft:
     effects = (each.effect for history in histories.values() for each in history.changes)
     gone = {uid_of(effect.before) for effect in effects if effect.after is None}
     steps, refusals = {step.id: step for step in plan.steps}, []
-    with Draft(services, undo.proposer, undo) as draft:
-        # An object goes back in the place of its first change, so that all is taken back in reverse order.
-        for step_id, group in groupby(reversed(histories.values()), lambda history: history.changes[0].ref.step_id):
-            own = list(group)
-            try:
-                await _reverse_step(services, draft, steps[step_id], own, gone)
-            except Failure as failure:
-                if failure.code in OUTAGES:
-                    raise
-                refusals.append(failure)
-                for history in own:
-                    history.conflicts.append(failure.message)
+    draft = Draft(services, undo.proposer, undo)
+    # An object goes back in the place of its first change, so that all is taken back in reverse order.
+    for step_id, group in groupby(reversed(histories.values()), lambda history: history.changes[0].ref.step_id):
+        own = list(group)
+        try:
+            await _reverse_step(services, draft, steps[step_id], own, gone)
+        except Failure as failure:
+            if failure.code in OUTAGES:
+                raise
+            refusals.append(failure)
+            for history in own:
+                history.conflicts.append(failure.message)
     rest = _rest(histories)
     if not draft.added:
         code = Code.DRIFTED if any(each.conflicts for each in histories.values()) else Code.PLAN_STATE

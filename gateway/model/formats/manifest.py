@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from gateway.model.errors import Code, Failure, invalid
-from gateway.model.formats.yaml_reader import each_document
+from gateway.model.formats.yaml_reader import MAX_VALUES, each_document
 from gateway.model.kubernetes.objects import Obj, dig
 
 MAX_OBJECTS = 5000
 
 
-def read_manifest(text: str) -> list[Obj]:
+def read_manifest(text: str, most_values: int = MAX_VALUES) -> list[Obj]:
     """Every object, in order and out of any List, each with an apiVersion, a kind and a name."""
     objects = []
-    for number, document in enumerate(each_document(text), 1):
+    for number, document in enumerate(each_document(text, most_values), 1):
         for obj in _objects(document, f"Document {number}"):
             objects.append(obj)
             if len(objects) > MAX_OBJECTS:

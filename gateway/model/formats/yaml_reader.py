@@ -23,10 +23,12 @@ from yaml import (
 from yaml.cyaml import CParser  # type: ignore[attr-defined]
 
 from gateway.model.errors import Code, Failure, invalid
+from gateway.model.formats.json_limits import count_values
 from gateway.model.formats.yaml_scalars import NUMBER_START, WORDS, as_key, as_number, plain, tagged
 from gateway.model.kubernetes.objects import MAX_DEPTH, Obj
 
 MAX_BYTES = 10 * 2**20
+MAX_VALUES = 1_000_000
 
 _ONE_STEP = 2**19
 """How much JSON orjson may take at once: it holds the interpreter's lock throughout."""
@@ -44,13 +46,13 @@ def read_documents(text: str) -> list[Any]:
     return list(each_document(text))
 
 
-def each_document(text: str) -> Iterator[Any]:
+def each_document(text: str, most_values: int = MAX_VALUES) -> Iterator[Any]:
     """Likewise, one by one, for a caller that may stop early."""
     if len(text) > MAX_BYTES or len(text.encode(errors="replace")) > MAX_BYTES:
         raise _too_large()
-    number, room = 1, MAX_BYTES
+    number, reader = 1, _YamlReader(most_values)
     for first_line, part in _parts(text):
-        reader, first = _YamlReader(room), number
+        first = number
         try:
             for document in _documents(part, reader):
                 if document is not None:
@@ -61,7 +63,12 @@ def each_document(text: str) -> Iterator[Any]:
                 number = max(first, number - 1)
             place = f"Document {number}, line {first_line + fault.line}, column {fault.column + 1}"
             raise invalid(f"{place}: {fault.problem}. Correct it and send it again.") from None
-        room = reader.room
+
+
+class Crowded(Failure):
+    def __init__(self) -> None:
+        message = f"The YAML passes the limit of {MAX_VALUES:,} values, with its aliases expanded. Split it up."
+        super().__init__(Code.TOO_LARGE, message)
 
 
 class _Fault(Exception):
@@ -104,11 +111,14 @@ def _documents(part: str, reader: "_YamlReader") -> Iterator[Any]:
     if not part.lstrip(" \t\r\n").startswith(("{", "[")):
         yield from reader.documents(part)
         return
+    if (left := reader.values - count_values(part.encode(errors="replace"))) < 0:
+        raise Crowded
     values, count = _json_values(part), 0
     try:
         for value in values:
             yield value
             count += 1
+        reader.values = left
     except _Fault as as_json:
         if count > 1:
             raise
@@ -165,8 +175,8 @@ def _copy(value: Any, depth: int = 0) -> Any:
 class _YamlReader:
     """Builds values in one pass over libyaml's events, counting roughly the bytes that they would take as JSON."""
 
-    def __init__(self, room: int) -> None:
-        self.room = room
+    def __init__(self, values: int) -> None:
+        self.room, self.values = MAX_BYTES, values
 
     def documents(self, part: str) -> Iterator[Any]:
         if forbidden := _FORBIDDEN.search(part):
@@ -179,7 +189,7 @@ class _YamlReader:
         try:
             while type(event := self._next()) is not StreamEndEvent:
                 if type(event) is DocumentStartEvent:
-                    self._anchors: dict[str, tuple[Any, int] | None] = {}
+                    self._anchors: dict[str, tuple[Any, int, int] | None] = {}
                     self._shared = False
                     value = self._value(self._next(), 0)
                     yield _copy(value) if self._shared else value
@@ -191,6 +201,7 @@ class _YamlReader:
             raise _fault("a tag after this point is not valid UTF-8", event) from None
 
     def _value(self, event: Any, depth: int) -> Any:
+        self.values -= 1
         value = self._node(event, depth)
         if type(value) is int or type(value) is float:
             try:
@@ -200,7 +211,7 @@ class _YamlReader:
         return value
 
     def _node(self, event: Any, depth: int) -> Any:
-        kind, anchor, room = type(event), event.anchor, self.room
+        kind, anchor, room, values = type(event), event.anchor, self.room, self.values
         value: Any
         if kind is ScalarEvent:
             value = event.value
@@ -217,8 +228,8 @@ class _YamlReader:
                 raise _fault(
                     "this alias has no complete anchor before it; put text that starts with * in quotes", event
                 )
-            (value, size), anchor, self._shared = anchored, None, True
-            self.room -= size
+            (value, size, count), anchor, self._shared = anchored, None, True
+            self.room, self.values = room - size, values - count
         else:
             if depth == MAX_DEPTH:
                 raise _too_deep()
@@ -230,8 +241,10 @@ class _YamlReader:
                 anchor = None  # a node inside took the name, and the later one counts
         if self.room < 0:
             raise _too_large()
+        if self.values < 0:
+            raise Crowded
         if anchor:
-            self._anchors[anchor] = value, room - self.room
+            self._anchors[anchor] = value, room - self.room, values - self.values
         return value
 
     def _sequence(self, depth: int) -> list[Any]:

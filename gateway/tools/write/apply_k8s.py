@@ -1,13 +1,18 @@
 import asyncio
+from contextlib import suppress
 from typing import Annotated
 
 from pydantic import Field
 
+from gateway import memory
 from gateway.model.change import Change
 from gateway.model.edits.diff import same
 from gateway.model.errors import Failure, invalid
+from gateway.model.formats.json_limits import Size
 from gateway.model.formats.manifest import read_manifest
+from gateway.model.formats.yaml_reader import MAX_VALUES, Crowded
 from gateway.model.kubernetes.applying import as_sent, in_order
+from gateway.model.kubernetes.objects import Obj
 from gateway.model.target import Key, Place, Resource
 from gateway.operations.apply import applying
 from gateway.tools.arguments import ApiGroup, Namespace, ResourceName
@@ -35,7 +40,7 @@ async def apply_k8s(
 async def _changes(
     cluster: Preview, yaml: str, api_group: str | None, resource: str | None, namespace: str | None
 ) -> list[Change]:
-    objects = in_order(await asyncio.to_thread(read_manifest, yaml))
+    objects = in_order(await _parsed(yaml))
     cluster.expect(objects)
     kinds: dict[tuple[str, str], Resource] = {}
     changes: dict[Key, Change] = {}
@@ -54,6 +59,22 @@ async def _changes(
         if not same(changes.setdefault(target.key, change).body, change.body):
             raise invalid(f"The manifest holds {target} twice, and the two differ. Merge them into one.")
     return list(changes.values())
+
+
+async def _parsed(text: str) -> list[Obj]:
+    """Memory is taken for the values that such a text usually has, and only if it has more, for all that it may."""
+
+    async def within(values: int) -> list[Obj]:
+        with memory.loan():
+            await memory.take(Size(len(text), 2 * values).weight)
+            objects = await asyncio.to_thread(read_manifest, text, values)
+        await memory.take((await memory.size_of(objects)).weight)
+        return objects
+
+    if (usual := 1000 + len(text) // 12) < MAX_VALUES:
+        with suppress(Crowded):
+            return await within(usual)
+    return await within(MAX_VALUES)
 
 
 async def _check_agreement(cluster: Preview, found: Resource, api_group: str | None, resource: str | None) -> None:
