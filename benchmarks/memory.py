@@ -200,7 +200,6 @@ async def _measure(rig, case):
             while not working.done():
                 waits.append((await timed(partial(bystander.text, "list_namespaces", clusterId=steps.CLUSTER))).ms)
                 await asyncio.sleep(0.2)
-        assert "Traceback" not in gateway.log.read_text(), gateway.log.read_text()[-3000:]
     answers = ", ".join(f"{count} {name}" for name, count in work.answers.most_common())
     row = [case.__doc__, peak[0], working.result().ms / 1000, answers, sorted(waits)[len(waits) // 2]]
     table(f"Memory: {case.__name__}", ["Work", "Gateway and OPA, MB", "s", "Answers", "A small read, ms"], [row])

@@ -51,9 +51,9 @@ class Share:
             # What was stored must open, run and be undone, whatever the limits were when it was made.
             self._ceiling += 2 * size
         self._check(size)
-        rooms = (budget.small, budget.common, budget.turn) if with_turn else (budget.small, budget.common)
+        rooms = [budget.small, budget.common, budget.turn] if with_turn else [budget.small, budget.common]
         if held.room is budget.turn:
-            rooms = (budget.turn,)
+            rooms = [budget.turn]
         if not held.move(held.size + size, rooms):
             with _timeouts_paused(budget.patience):
                 await held.grow(size, rooms)

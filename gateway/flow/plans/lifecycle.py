@@ -160,9 +160,12 @@ class Lifecycle:
     async def _refuse_drifted(self, plan: Plan, rehearsals: Sequence[Rehearsal]) -> tuple[str, ...]:
         """What can't be checked now is checked when it runs, as it would be anyway. Then the record says so."""
         try:
-            failure = await asyncio.wait_for(self.reassess(plan, rehearsals), _APPROVAL_SECONDS)
+            async with memory.timeout(_APPROVAL_SECONDS):
+                failure = await self.reassess(plan, rehearsals)
         except TimeoutError:
             return (f"It could not be checked against the cluster within {_APPROVAL_SECONDS} s.",)
+        if failure and failure.code is Code.BUSY:  # Or an agent could switch this check off by keeping us busy.
+            raise failure
         if failure and failure.code not in OUTAGES:
             step_id = failure.ref.step_id
             raise Failure(failure.code, f"Nothing was approved, since step {step_id} no longer passes. {failure}")
