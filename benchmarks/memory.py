@@ -169,14 +169,28 @@ async def many_values(work):
 
 
 async def short_lines(work):
-    """A 9 MB plan of one-letter lines, and two views"""
+    """A plan changes 2,400,000 one-letter lines, and is viewed"""
+
+    def maps(line):
+        return [configmap(f"lines-{n}", namespace, text="🙂\n" + line * 300_000) for n in range(8)]
+
     namespace = await work.namespace()
-    maps = (configmap(f"lines-{n}", namespace, text="<\n" * 300_000) for n in range(8))
-    if plan := await work.propose(steps.apply(*maps)):
-        await _times(2, partial(work.view, plan))
+    await work.rig.cluster.apply(maps("<\n"))
+    if plan := await work.propose(steps.apply(*maps(">\n"))):
+        await work.view(plan)
 
 
-CASES = tiny_values, runs, views, releases, uploads, reads, largest, many_values, short_lines
+async def dense(work):
+    """A plan of 2,400,000 values in small objects, run and undone"""
+    namespace = await work.namespace()
+    await work.rig.cluster.apply(objects.definition("bulks", "Bulk"))
+    bulk = objects.instance("Bulk", "", namespace) | {"spec": {"list": [{"a": 1}] * 20_000}}
+    made = [bulk | {"metadata": {"name": f"bulk-{n}", "namespace": namespace}} for n in range(30)]
+    if await work.run(plan := await work.propose(steps.apply(*made[:15]), steps.apply(*made[15:]))):
+        await work.undo(plan)
+
+
+CASES = tiny_values, runs, views, releases, uploads, reads, largest, many_values, short_lines, dense
 
 
 async def mix(work):

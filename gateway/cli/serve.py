@@ -45,8 +45,10 @@ async def _serve(settings: "Settings") -> None:
     import structlog
 
     from gateway.app import serving
+    from gateway.memory import allocator
     from gateway.welcome import first_account, way_in
 
+    allocator.tune()
     log = structlog.get_logger()
     async with serving(settings) as services:
         # What start-up has made stays for good, and what a call makes has few cycles: neither is worth searching often.

@@ -63,7 +63,7 @@ class Runner:
             running = self._own(
                 self._execute(Run(self._services, spent, actor, holder, rehearsals, held.size), approved)
             )
-            running.add_done_callback(lambda _: held.shrink(0))
+            running.add_done_callback(lambda _: held.release())
             return spent
 
         held = room.handed_over()

@@ -5,9 +5,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from gateway.memory.allocator import reclaim
 from gateway.model.errors import Code, Failure
 
 MB = 2**20
+
+_RECLAIM_EVERY = 64 * MB
 
 
 @dataclass(eq=False)
@@ -38,6 +41,14 @@ class Budget:
         """Seconds that work waits for room. The API server gives up on an unread answer after 60."""
         self.waiting: list[Reservation] = []
         self.freed = asyncio.Event()
+        self._ended = 0
+
+    def note_end(self, size: int) -> None:
+        """Small work leaves little behind, and must not pay for a collection."""
+        self._ended += size if size > self.small.largest else 0
+        if self._ended >= _RECLAIM_EVERY:
+            self._ended = 0
+            asyncio.get_running_loop().call_soon(reclaim)
 
 
 class Reservation:
@@ -77,6 +88,11 @@ class Reservation:
 
     def shrink(self, size: int) -> None:
         self._hold(self.room if size > 0 else None, max(0, min(size, self.size)))
+
+    def release(self, keep: int = 0) -> None:
+        """Like `shrink`, where the work that the bytes were for is over."""
+        self.budget.note_end(self.size - keep)
+        self.shrink(keep)
 
     def handed_over(self) -> "Reservation":
         """The same bytes, for a new owner. This one is left empty."""

@@ -73,7 +73,7 @@ class Share:
 
     def keep_only(self, size: int) -> None:
         """The work has let go of the rest. It gives up the turn, if this much fits elsewhere."""
-        self.held.shrink(size)
+        self.held.release(keep=size)
         if self.held.size:
             self.held.move(self.held.size, (self._budget.small, self._budget.common))
 
@@ -91,7 +91,7 @@ class Share:
     def _leave(self) -> None:
         self._users -= 1
         if not self._users:
-            self.held.shrink(0)
+            self.held.release()
 
 
 async def take(size: int, *, stored: bool = False, with_turn: bool = True) -> None:
