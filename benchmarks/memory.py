@@ -169,10 +169,10 @@ async def many_values(work):
 
 
 async def short_lines(work):
-    """A plan changes 2,400,000 one-letter lines, and is viewed"""
+    """A plan compares 1,920,000 one-letter lines, and is viewed"""
 
     def maps(line):
-        return [configmap(f"lines-{n}", namespace, text="🙂\n" + line * 300_000) for n in range(8)]
+        return [configmap(f"lines-{n}", namespace, text="🙂\n" + line * 120_000) for n in range(8)]
 
     namespace = await work.namespace()
     await work.rig.cluster.apply(maps("<\n"))
@@ -183,7 +183,11 @@ async def short_lines(work):
 async def dense(work):
     """A plan of 2,400,000 values in small objects, run and undone"""
     namespace = await work.namespace()
-    await work.rig.cluster.apply(objects.definition("bulks", "Bulk"))
+    definition = objects.definition("bulks", "Bulk")
+    (version,) = definition["spec"]["versions"]
+    version["schema"]["openAPIV3Schema"]["properties"]["spec"]["x-kubernetes-preserve-unknown-fields"] = True
+    await work.rig.cluster.apply(definition)
+    await work.rig.cluster.path("Bulk")
     bulk = objects.instance("Bulk", "", namespace) | {"spec": {"list": [{"a": 1}] * 20_000}}
     made = [bulk | {"metadata": {"name": f"bulk-{n}", "namespace": namespace}} for n in range(30)]
     if await work.run(plan := await work.propose(steps.apply(*made[:15]), steps.apply(*made[15:]))):

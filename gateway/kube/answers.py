@@ -4,7 +4,7 @@ import aiohttp
 
 from gateway import memory
 from gateway.model.errors import Code, Failure
-from gateway.model.formats.json_limits import Size
+from gateway.model.formats.json_limits import Size, count_values
 
 _WORTH_COUNTING = 2**15
 
@@ -23,7 +23,7 @@ async def read_answer(answer: aiohttp.ClientResponse, max_bytes: int) -> bytes:
             body = b"".join(chunks)
             chunks.clear()
             if answer.content_type.endswith("json"):
-                values = Size.of(body).values if size > _WORTH_COUNTING else size // 16
+                values = count_values(body) if size > _WORTH_COUNTING else size // 16
                 await memory.take(Size(values=values).weight)
         except Failure:
             chunks.clear()  # The traceback would keep them after the loan has ended.

@@ -20,6 +20,7 @@ _IN_COLUMNS: dict[str, Any] = {
     **dict.fromkeys(("status", "since", "expires_at", "reason", "stop_requested", "version", "steps"), True),
     "proposer": {"owner_id"},
 }
+_LINE_BYTES = 40
 _FIRST = 1 << 62
 
 
@@ -62,7 +63,8 @@ class PlanRows:
 
     def weight(self, table: Table, rows: Iterable[Row[Any]]) -> int:
         """A payload is compressed, so its stored length says little. They are opened one at a time."""
-        return sum(Size.of(self._open(table, row)).weight for row in rows)
+        sizes = (Size.of(self._open(table, row)) for row in rows)
+        return sum(size.weight + _LINE_BYTES * size.lines for size in sizes)
 
     def count_applied(self, rows: Iterable[Row[Any]]) -> int:
         return sum(orjson.loads(self._open(outcomes, row))["status"] == Status.APPLIED for row in rows)

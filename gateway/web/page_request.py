@@ -3,8 +3,9 @@
 import asyncio
 import hmac
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from enum import StrEnum
+from io import BytesIO
 from typing import Any, TypeVar
 from urllib.parse import urlencode, urlsplit
 
@@ -182,7 +183,7 @@ class PageRequest:
             "policy_notes": await policy_notes(self.services, self.signed_in) if self.signed_in else None,
         }
         page = self.site.templates.get_template(template)
-        return await asyncio.to_thread(lambda: HTMLResponse(page.render(shared | context), status))
+        return await asyncio.to_thread(lambda: HTMLResponse(_encoded(page.generate(shared | context)), status))
 
     async def refuse(self, failure: Failure, status: int | None = None) -> Response:
         usual, title = _REFUSALS.get(failure.code, (409, "That can't be done now"))
@@ -192,6 +193,13 @@ class PageRequest:
         if response.status_code == 503:
             response.headers["Retry-After"] = "5"
         return response
+
+
+def _encoded(pieces: Iterable[str]) -> bytes:
+    """Piece by piece: as one text, a page with a single emoji would take four bytes for each character."""
+    buffer = BytesIO()
+    buffer.writelines(piece.encode() for piece in pieces)
+    return buffer.getvalue()
 
 
 def _storable(name: str, value: str) -> str:

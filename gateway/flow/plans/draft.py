@@ -13,7 +13,7 @@ from gateway.flow.access import ClusterAccess
 from gateway.flow.assess import StepJobs, assess
 from gateway.flow.call import Call
 from gateway.flow.journal import action_of, common_target
-from gateway.flow.plans.size import check_size, objects_of
+from gateway.flow.plans.size import check_size, size_of_changes
 from gateway.flow.rehearse import Job, Skip
 from gateway.flow.services import Services
 from gateway.graph.loader import Loader
@@ -132,7 +132,7 @@ class Draft:
         unread = (change.target for change in changes if change.target.key not in seen)
         known = {**seen, **await access.reader.find_by_listing(unread)}
         bodies = await memory.size_of([change.body for change in changes])
-        await self._check_size(bodies)
+        await self._check_size(bodies._replace(lines=0))
         await memory.take(bodies.weight)
         step_id = len(self.base.steps) + len(self.added) + 1
         jobs = [
@@ -141,13 +141,13 @@ class Draft:
         ]
         step = StepJobs(call, access, jobs)
         rehearsals = await assess(self._services, [step], earlier=self._planned, loaders=self._loaders, skip=skip)
-        await self._check_size(await memory.size_of(objects_of(rehearsals)))
+        await self._check_size(await size_of_changes(rehearsals))
         return rehearsals
 
     async def _check_size(self, step: Size) -> None:
         """An undo has no limit: whatever could be applied can be taken back."""
         if not self.base.undo_of:
-            self._size = self._size.plus(await memory.size_of(objects_of(self._planned.changes[self._measured :])))
+            self._size = self._size.plus(await size_of_changes(self._planned.changes[self._measured :]))
             self._measured = len(self._planned.changes)
             check_size(self._size.plus(step))
 

@@ -1,23 +1,31 @@
 """The limit on a plan's size, which is held whole while it is proposed, shown or run."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
-from gateway.model.change import Rehearsal
+from gateway.memory import size_of
+from gateway.model.change import Action, Rehearsal
 from gateway.model.errors import Code, Failure
 from gateway.model.formats.json_limits import Size
 
-MAX_SIZE = Size(40 * 2**20, 2_500_000)
+MAX_SIZE = Size(length=40 * 2**20, values=2_500_000, lines=2_000_000)
 """A manifest of 10 MB that updates its objects counts three times."""
 
 
-def objects_of(rehearsals: Iterable[Rehearsal]) -> list[object]:
-    return [(each.change.body, each.effect.before, each.effect.after) for each in rehearsals]
+async def size_of_changes(changes: Sequence[Rehearsal]) -> Size:
+    """Only the lines of updates count, since a page draws those one by one, however short they are."""
+    diffed = await size_of((each.effect.before, each.effect.after) for each in changes if each.action is Action.UPDATE)
+    rest = await size_of(
+        each.change.body if each.action is Action.UPDATE else (each.change.body, each.effect.before, each.effect.after)
+        for each in changes
+    )
+    return diffed.plus(rest._replace(lines=0))
 
 
 def check_size(size: Size) -> None:
-    if size.length > MAX_SIZE.length or size.values > MAX_SIZE.values:
+    if any(own > most for own, most in zip(size, MAX_SIZE, strict=True)):
         raise Failure(
             Code.TOO_LARGE,
             f"A plan holds at most {MAX_SIZE.length // 2**20} MB and {MAX_SIZE.values:,} values, counting each object "
-            "as it is sent, as it is, and as it will be. Split it into several, by manifest or by `labelSelector`.",
+            f"as it is sent, as it is, and as it will be, and compares at most {MAX_SIZE.lines:,} lines. "
+            "Split it into several, by manifest or by `labelSelector`.",
         )

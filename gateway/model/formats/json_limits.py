@@ -13,13 +13,15 @@ _SLICE = 2**18
 class Size(NamedTuple):
     length: int = 0
     values: int = 0
+    lines: int = 0
+    """Line breaks within strings. They cost little, until they are drawn."""
 
     @classmethod
     def of(cls, text: bytes) -> "Size":
-        return cls(len(text), count_values(text))
+        return cls(len(text), count_values(text), text.count(b"\\n"))
 
     def plus(self, other: "Size") -> "Size":
-        return Size(self.length + other.length, self.values + other.values)
+        return Size(self.length + other.length, self.values + other.values, self.lines + other.lines)
 
     @property
     def weight(self) -> int:
