@@ -29,6 +29,11 @@ def _manifest(namespace, prefix, megabytes, seed=0):
 
 
 async def _large_things(rig):
+    definition = objects.definition("bulks", "Bulk")
+    (version,) = definition["spec"]["versions"]
+    version["schema"]["openAPIV3Schema"]["properties"]["spec"]["x-kubernetes-preserve-unknown-fields"] = True
+    await rig.cluster.apply(definition)
+    await rig.cluster.path("Bulk")
     releases = [secret(f"release-{n}", "releases", release=_text(70_000, n)) for n in range(300)]
     await objects.fill(rig.cluster, "releases", releases)
     await objects.fill(rig.cluster, "bulky", [configmap(f"m-{n}", "bulky", text=_text(900_000, n)) for n in range(40)])
@@ -169,32 +174,35 @@ async def many_values(work):
 
 
 async def short_lines(work):
-    """A plan compares 1,920,000 one-letter lines, and is viewed"""
+    """A plan compares 1,920,000 one-letter lines, every other one changed, and is viewed"""
 
     def maps(line):
-        return [configmap(f"lines-{n}", namespace, text="🙂\n" + line * 120_000) for n in range(8)]
+        return [configmap(f"lines-{n}", namespace, text="🙂\n" + line * 60_000) for n in range(8)]
 
     namespace = await work.namespace()
-    await work.rig.cluster.apply(maps("<\n"))
-    if plan := await work.propose(steps.apply(*maps(">\n"))):
+    await work.rig.cluster.apply(maps("<\n=\n"))
+    if plan := await work.propose(steps.apply(*maps(">\n=\n"))):
         await work.view(plan)
 
 
 async def dense(work):
     """A plan of 2,400,000 values in small objects, run and undone"""
     namespace = await work.namespace()
-    definition = objects.definition("bulks", "Bulk")
-    (version,) = definition["spec"]["versions"]
-    version["schema"]["openAPIV3Schema"]["properties"]["spec"]["x-kubernetes-preserve-unknown-fields"] = True
-    await work.rig.cluster.apply(definition)
-    await work.rig.cluster.path("Bulk")
     bulk = objects.instance("Bulk", "", namespace) | {"spec": {"list": [{"a": 1}] * 20_000}}
     made = [bulk | {"metadata": {"name": f"bulk-{n}", "namespace": namespace}} for n in range(30)]
     if await work.run(plan := await work.propose(steps.apply(*made[:15]), steps.apply(*made[15:]))):
         await work.undo(plan)
 
 
-CASES = tiny_values, runs, views, releases, uploads, reads, largest, many_values, short_lines, dense
+async def one_dense(work):
+    """Six patches at once of an object of 98,000 values"""
+    namespace = await work.namespace()
+    bulk = objects.instance("Bulk", "one", namespace) | {"spec": {"list": [{"": 0}] * 49_000}}
+    await work.rig.cluster.apply(bulk)
+    await _times(6, partial(work.propose, steps.patch(bulk, {"spec": {"size": 1}})))
+
+
+CASES = tiny_values, runs, views, releases, uploads, reads, largest, many_values, short_lines, dense, one_dense
 
 
 async def mix(work):

@@ -6,26 +6,42 @@ from collections.abc import AsyncIterable, AsyncIterator, Sequence
 import orjson
 
 from gateway.model.decision import ChangesDecision
+from gateway.model.errors import Code, Failure
+from gateway.model.formats.json_limits import Size
 from gateway.model.kubernetes.objects import Obj
 
 MAX_CHANGES = 100
 MAX_BYTES = 2**20
+MAX_VALUES = 50_000
+MAX_CHANGE_VALUES = 200_000
 MAX_REASONS = 10
 
 
 async def batches(changes: AsyncIterable[Obj]) -> AsyncIterator[list[Obj]]:
     """At least one, so that a step with no changes is judged too. Each change gets its index in its batch."""
     batch: list[Obj] = []
-    size = 0
+    size = Size()
     async for change in changes:
-        weight = len(orjson.dumps(change))
-        if batch and (len(batch) == MAX_CHANGES or size + weight > MAX_BYTES):
+        own = Size.of(orjson.dumps(change))
+        # A change that was judged before, and an undo, must pass whatever their size.
+        if own.values > MAX_CHANGE_VALUES and not (change.get("seen") or change["reverses"]):
+            raise Failure(
+                Code.TOO_LARGE,
+                f"{change['target']['kind']} {change['target']['name']} holds more than {MAX_CHANGE_VALUES:,} values, "
+                "before and after the change together, which is more than the policy can judge. Split the object up.",
+            )
+        size = size.plus(own)
+        if batch and (len(batch) == MAX_CHANGES or size.length > MAX_BYTES or size.values > MAX_VALUES):
             yield batch
-            batch, size = [], 0
+            batch, size = [], own
         batch.append({"index": len(batch), **change})
-        size += weight
         await asyncio.sleep(0)  # Masking is done as the changes are drawn, and other calls must not wait for it all.
     yield batch
+
+
+def weight_in_opa(batch: list[Obj]) -> int:
+    size = Size.of(orjson.dumps(batch))
+    return size.weight + 500 * size.values
 
 
 def merged(decisions: Sequence[ChangesDecision]) -> ChangesDecision:

@@ -10,6 +10,7 @@ from typing import Self, TypeVar
 import structlog
 from pydantic import ValidationError
 
+from gateway import memory
 from gateway.kube.clusters import Clusters
 from gateway.masking.masks import Masks
 from gateway.model.change import Action, Rehearsal
@@ -30,7 +31,7 @@ from gateway.model.plan import Plan
 from gateway.model.principal import Principal
 from gateway.model.target import Place, RequestedTarget
 from gateway.policy import inputs
-from gateway.policy.batches import batches, merged
+from gateway.policy.batches import batches, merged, weight_in_opa
 from gateway.policy.bundle import Bundle
 from gateway.policy.child import PROBE_SECONDS, Child
 from gateway.policy.client import Client, unavailable
@@ -155,7 +156,9 @@ class Policy:
                 for each in rehearsals
             )
             async for batch in batches(described):
-                decisions.append(await self._ask("changes", step | {"changes": batch}, ChangesDecision))
+                with memory.loan():
+                    await memory.take(weight_in_opa(batch))
+                    decisions.append(await self._ask("changes", step | {"changes": batch}, ChangesDecision))
                 if len(decisions[-1].verdicts) != len(batch):
                     raise unavailable("its answer does not have one verdict for each change")
             if len({decision.revision for decision in decisions}) == 1:

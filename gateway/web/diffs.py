@@ -19,6 +19,8 @@ _CONTEXT = 2
 _FIRST = {"apiVersion": 0, "kind": 1, "metadata": 2, "name": 3, "image": 4}
 _WORDS = re.compile(r"\w+|.")
 _LONGEST_MARKED = 2000
+_LONGEST_BLOCK = 2000
+"""Changed lines in a row. Past this, an element for each would take many times the memory of the text."""
 
 Row = tuple[str, str]
 """A sign (space, - or +) and a line."""
@@ -110,6 +112,9 @@ def _html(rows: Sequence[Row], in_view: Sequence[bool]) -> Iterator[str]:
 
 
 def _changed(removed: list[str], added: list[str]) -> Iterator[str]:
+    if len(removed) + len(added) > _LONGEST_BLOCK:
+        yield from (_element(*side) for side in (("del", "-", removed), ("ins", "+", added)) if side[2])
+        return
     if len(removed) != len(added):
         yield from (_element("del", "-", [line]) for line in removed)
         yield from (_element("ins", "+", [line]) for line in added)

@@ -9,6 +9,7 @@ import pytest
 
 from gateway.flow.plans import size
 from gateway.model.formats.json_limits import Size
+from gateway.policy import batches
 from gateway.server import endpoint, pace
 from tests.harness.cluster import configmap, deployment, eventually
 from tests.harness.gateway import gateway_here
@@ -49,7 +50,7 @@ async def agent(gateway):
 async def budget(gateway, monkeypatch):
     budget = gateway.services.budget
     rooms = budget.small, budget.common, budget.turn, budget.small_runs, budget.runs
-    monkeypatch.setattr(budget.small, "largest", 500 * KB)
+    monkeypatch.setattr(budget.small, "largest", 700 * KB)
     monkeypatch.setattr(budget.small_runs, "largest", 500 * KB)
     monkeypatch.setattr(budget.common, "size", 0)
     monkeypatch.setattr(budget.runs, "size", 0)
@@ -218,6 +219,13 @@ async def test_a_manifest_of_a_million_values_is_refused_while_it_is_parsed(agen
     error = await agent.refused_steps(step("apply_k8s", yaml=text))
 
     assert (error.code, "1,000,000 values" in error.message) == ("TOO_LARGE", True)
+
+
+async def test_an_object_of_more_values_than_the_policy_can_judge_is_refused(agent, namespace, monkeypatch):
+    monkeypatch.setattr(batches, "MAX_CHANGE_VALUES", 100)
+    error = await agent.refused_steps(apply(configmap("dense", namespace, {f"k{n}": "" for n in range(100)})))
+
+    assert (error.code, "ConfigMap dense" in error.message) == ("TOO_LARGE", True)
 
 
 async def started(gateway, path, headers):

@@ -133,7 +133,6 @@ class Draft:
         known = {**seen, **await access.reader.find_by_listing(unread)}
         bodies = await memory.size_of([change.body for change in changes])
         await self._check_size(bodies._replace(lines=0))
-        await memory.take(bodies.weight)
         step_id = len(self.base.steps) + len(self.added) + 1
         jobs = [
             Job(Ref(step_id, position), change, access, known.get(change.target.key, ABSENT))
@@ -142,6 +141,8 @@ class Draft:
         step = StepJobs(call, access, jobs)
         rehearsals = await assess(self._services, [step], earlier=self._planned, loaders=self._loaders, skip=skip)
         await self._check_size(await size_of_changes(rehearsals))
+        # A result that was predicted is in no answer of the cluster, so it has not been charged yet.
+        await memory.take((await memory.size_of(each.effect.after for each in rehearsals if each.deferred)).weight)
         return rehearsals
 
     async def _check_size(self, step: Size) -> None:
