@@ -195,9 +195,9 @@ async def dense(work):
 
 
 async def one_dense(work):
-    """Six patches at once of an object of 98,000 values"""
+    """Six patches at once of an object of 48,000 values"""
     namespace = await work.namespace()
-    bulk = objects.instance("Bulk", "one", namespace) | {"spec": {"list": [{"": 0}] * 49_000}}
+    bulk = objects.instance("Bulk", "one", namespace) | {"spec": {"list": [{"": 0}] * 24_000}}
     await work.rig.cluster.apply(bulk)
     await _times(6, partial(work.propose, steps.patch(bulk, {"spec": {"size": 1}})))
 

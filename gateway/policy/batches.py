@@ -13,7 +13,7 @@ from gateway.model.kubernetes.objects import Obj
 MAX_CHANGES = 100
 MAX_BYTES = 2**20
 MAX_VALUES = 50_000
-MAX_CHANGE_VALUES = 200_000
+MAX_CHANGE_VALUES = 100_000
 MAX_REASONS = 10
 
 

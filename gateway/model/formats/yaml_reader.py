@@ -67,8 +67,8 @@ def each_document(text: str, most_values: int = MAX_VALUES) -> Iterator[Any]:
 
 class Crowded(Failure):
     def __init__(self) -> None:
-        message = f"The YAML passes the limit of {MAX_VALUES:,} values, with its aliases expanded. Split it up."
-        super().__init__(Code.TOO_LARGE, message)
+        limits = f"{MAX_BYTES // 2**20} MB and {MAX_VALUES:,} values, with its aliases expanded"
+        super().__init__(Code.TOO_LARGE, f"The YAML has too many values. It may hold {limits}. Split it up.")
 
 
 class _Fault(Exception):
