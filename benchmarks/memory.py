@@ -186,11 +186,11 @@ async def short_lines(work):
 
 
 async def dense(work):
-    """A plan of 2,400,000 values in small objects, run and undone"""
+    """A plan of 1,440,000 values in small objects, run and undone"""
     namespace = await work.namespace()
     bulk = objects.instance("Bulk", "", namespace) | {"spec": {"list": [{"a": 1}] * 20_000}}
-    made = [bulk | {"metadata": {"name": f"bulk-{n}", "namespace": namespace}} for n in range(30)]
-    if await work.run(plan := await work.propose(steps.apply(*made[:15]), steps.apply(*made[15:]))):
+    made = [bulk | {"metadata": {"name": f"bulk-{n}", "namespace": namespace}} for n in range(18)]
+    if await work.run(plan := await work.propose(steps.apply(*made[:9]), steps.apply(*made[9:]))):
         await work.undo(plan)
 
 
