@@ -186,7 +186,7 @@ async def short_lines(work):
 
 
 async def dense(work):
-    """A plan of 1,440,000 values in small objects, run and undone"""
+    """A plan of 1,440,000 values in small objects is run, and its undo proposed"""
     namespace = await work.namespace()
     bulk = objects.instance("Bulk", "", namespace) | {"spec": {"list": [{"a": 1}] * 20_000}}
     made = [bulk | {"metadata": {"name": f"bulk-{n}", "namespace": namespace}} for n in range(18)]
