@@ -18,6 +18,8 @@ _MOST_SPANS_KEPT = 20
 _PIECE = 2**16
 _REREADS = 8
 """A harmless value may hold a secret, so it is read again from the inside. No text is read more often than this."""
+_PLAIN_WORD = "otter"
+"""A secret under any name but a weak one."""
 
 
 class Finder:
@@ -26,7 +28,7 @@ class Finder:
         self._harmless_names = re.compile(rules.harmless_names)
         self._harmless = [(re.compile(name), re.compile(value)) for name, value in rules.harmless]
         self._patterns = [re.compile(pattern) for pattern in rules.patterns]
-        groups = [(rules.words, None), *((words, re.compile(pattern)) for words, pattern in rules.forms.items())]
+        groups = [(_name_words(rules), None), *((words, re.compile(pattern)) for words, pattern in rules.forms.items())]
         words = [(_folded(word), form) for words, form in groups for word in words.split("|") if word]
         self._forms = [form for _, form in words]
         self._longest_word = max((len(word) for word, _ in words), default=0)
@@ -67,6 +69,9 @@ class Finder:
                         done = end
                     elif budget < 0:
                         done = max(done, end)
+                if done == name_span[1] and (near := self._near(text, name_span)):
+                    spans += near
+                    done = near[-1][1]
         for pattern in patterns:
             spans += self._matches(pattern, text)
         return merged(spans) if spans else ()
@@ -84,7 +89,25 @@ class Finder:
     def _exceptions_for(self, name: str) -> list[re.Pattern[str]] | None:
         if not self._names.search(name) or self._harmless_names.search(name):
             return None
-        return [value for names, value in self._harmless if names.search(name)]
+        return [value for names, value in self._harmless if self._applies(names, name)]
+
+    def _applies(self, exception: re.Pattern[str], name: str) -> bool:
+        """A name is only as weak as its last word: AUTH_MODE is, and AUTH_PASSWORD is not."""
+        end = max(word.end() for word in self._names.finditer(name))
+        return any(each.lastgroup != "last" or each.start() < end <= each.end() for each in exception.finditer(name))
+
+    def _near(self, text: str, span: Span) -> list[Span]:
+        """What is plainly random, and follows a credential's name where no syntax makes it that name's value."""
+        if not (candidates := syntax.random_values_near(text, span)):
+            return []
+        name = syntax.with_word_before(text, span)
+        if not self.is_secret(name, _PLAIN_WORD):
+            return []
+        return [
+            (start, syntax.word_end(text, end))
+            for label, (start, end) in candidates
+            if not self._harmless_names.search(label) and self.is_secret(name, text[start:end])
+        ]
 
     def _occurrences(self, text: str) -> Iterator[tuple[int, int]]:
         """Each word's number and position. Piece by piece, since a list of all could outgrow the text."""
@@ -101,6 +124,17 @@ class Finder:
 @lru_cache(8)
 def finder_for(rules: MaskRules) -> Finder:
     return Finder(rules)
+
+
+def _name_words(rules: MaskRules) -> str:
+    """`words`, and the words that `names` spells out, so that a word of one's own needs adding only there."""
+    if not rules.words:
+        return ""
+    words = rules.words.lower().split("|")
+    for word in re.findall(r"[\w-]{4,}", re.sub(r"\\.", " ", rules.names)):
+        if re.search(rules.names, word) and not any(known and known in word.lower() for known in words):
+            words.append(word.lower())
+    return "|".join(words)
 
 
 def _folded(text: str) -> bytes:

@@ -13,21 +13,58 @@ from gateway.masking.spots import Span
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
 _NAME = re.compile(r"[A-Za-z0-9_.-]{0,120}")
 _LOOK_BACK = 200
+_LONG_TOKEN = 32
+_MOST_ENTRIES = 20
 
 _SEPARATOR = re.compile(
     r"""
-      (?P<pair> \\?["']? ,? \s{1,80}+ \\?["']? value \\?["']? [ ]?[:=][ \t]{0,8} | ","value": )
-    | (?P<element> </(?:name|key)> \s{0,80}+ <(?:value|string)> | "?> )
+      (?P<pair> \\?["']? ,? \s{1,80}+ \\?["']? value \\?["']? [ ]?[:=][ \t]{0,8} | "(?:,"type":"\w{1,20}+")?,"value":
+      | ",\s{0,80}+"(?:Parameter)?Value":[ ]? )
+    | (?P<element> </(?:param-)?(?:name|key)> \s{0,80}+ <(?:param-)?(?:value|string)> | "?> )
     | (?P<item> \\?["'] , \s{0,80}+ (?=\\?["']) | ["']? \r?\n [ ]{0,80}+ -[ ] )
-    | (?:\\?["']\]?)? [ \t]{0,40}+ (?: (?P<equals> :=|=>|=(?!=) ) | (?P<colon> :(?!:) ) ) (?P<gap> [ \t]{0,80}+ )
+    | (?:\\?["']\]?)? [ \t]{0,40}+ (?: (?P<equals> :=|=>|=(?!=) ) | (?P<colon> :(?!:)|::(?=[ ]) ) )
+      (?P<gap> [ \t]{0,80}+ )
     | (?P<space> [ \t]{1,80}+ )
     """,
     re.VERBOSE,
 )
 _STARTS_A_LINE = re.compile(r"""[ \t]*+(?:[-#;] *+)?["']?""")
-_SCHEME = re.compile(r"(?i:bearer|basic|token|api-?key|splunk|ssws|bot) (?=\S)")
+_SETTERS = ("ENV ", "SetEnv ", " set ", " setenv ", "eader ", "_param ")
+_SCHEME = re.compile(r"(?i:bearer|basic|token|(?:api-?|genie)?key|splunk|ssws|bot|negotiate|ntlm|oauth)(?: |%20)(?=\S)")
+_WRAPPER = re.compile(
+    r"""(?:[bruN]|(?:Some|Secret\w{0,6}+)\(|ConvertTo-SecureString )(?=["'])|""(?=")"""
+    r"|(?:&[\w-]{1,40}+|!!\w{1,9}+) (?=\S)"
+)
+_VARIABLE = re.compile(
+    r"[:@]?(?:[a-z]{1,20}+_?+){0,3}(?:(?<![a-z])(?:password|token|key)|Password|Token|Key)(?![^\s,;)}])"
+)
+_CALL = re.compile(
+    r"passwd\Z|(?:get|read|fetch|load|check|create|delete|generate|rotate|renew|reset|revoke|update)[_-]"
+)
+_NESTED_VALUE = re.compile(r"\r?\n([ ]{1,80}+)(?:(?:value|inline_?[sS]tring|plain[Tt]ext): |(?=[^\s:#-][^\s:]*+\r?\n))")
+_NESTED_ENTRY = re.compile(r"""\r?\n([ ]{1,80}+)([\w.-]{1,60}+): ["']?([^\s"']++)["']?""")
+_NEAR = re.compile(
+    r"""
+    (?: (?P<close>                                                   # token is X, key (prod): X, SECRET || X
+          (?: [ ] (?: is|was|set[ ]to|\d|\(\w{1,20}+\)|for[ ]\w{1,20}+(?=:) ) )? :?[ ] (?:(?:->|[!=]?==?|\|\|)[ ])?
+        | :(?![^\s/]{0,80}+/) | \((?=["']) | %3D )
+      | (?P<words> (?:(?>[ ][\w@.-]{1,40}+)){1,5}+ ) (?::|[ ]=)[ ]   # Password for user elastic: X
+      | [ ](?P<word> [a-z]{1,20}+ )[ ]                               # auth-pass main X
+      | "?:?[ ]?\{[ ]?"? (?P<entry> [\w.-]{1,40}+ ) "?[ ]?[:=][ ]?   # "tokens": {"agent": X
+      | :[ ]\w{1,9}+[ ]=[ ] | ["'],[ ]?default=                      # TOKEN: str = X, env("TOKEN", default=X
+      | "?[ ]\w{1,20}+="[^"\n]{0,100}+" (?:>|[ ]value=)              # <Password Type="text">X
+    ) ["'`]? (?=[^\s"'`]{0,40}?\d) (?P<value> [^\s"'`<>(\[{/] [^\s"'`<>,;&|]{7,63}+ )
+    """,
+    re.VERBOSE,
+)
+_REST_OF_WORD = re.compile(r"[\w+/=-]*+(?:(?>\.[\w+/=-]++))*+")
+_JUMP = re.compile(r"[a-z](?=[A-Z])|[A-Za-z](?=\d)|\d(?=[A-Za-z])|[A-Z](?=[A-Z][a-z])|[!#%^*]")
+_NOT_RANDOM = re.compile(r"[a-z]{5}\d?\Z|\A[a-z]++-[A-Z][a-z]{3}|[:=][^=]|\.(?:com|org|net|io)\b|\d-\d\dT\d")
+_HEX = re.compile(r"[0-9a-f]{32,}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_WORD_BEFORE = re.compile(r"[A-Za-z]{1,12}+ \Z")
 _QUOTED = {
     '"': re.compile(r'(?:(?>[^"\\\n]++|\\.))*+'),
+    "`": re.compile(r"(?=\w{0,20}?\d)[^\W_]{20,}+(?=`)|"),  # Anything else may be a shell's command.
     "'": re.compile(r"(?:(?>[^'\n]++|''))*+"),
     '\\"': re.compile(r'(?:(?>[^"\\\n]++|\\\\\\"|\\[^"\n]))*+'),
 }
@@ -62,6 +99,47 @@ def without_scheme(text: str, start: int) -> int:
     return scheme.end() if (scheme := _SCHEME.match(text, start)) else start
 
 
+def with_word_before(text: str, name: Span) -> str:
+    """`API key` as one name."""
+    word = _WORD_BEFORE.search(text, max(0, name[0] - 13), name[0])
+    return text[word.start() if word else name[0] : name[1]].replace(" ", "_")
+
+
+def random_values_near(text: str, name: Span) -> list[tuple[str, Span]]:
+    """What looks random a few words after a name, or in the entries below it, each with the words before it."""
+    if near := _NEAR.match(text, name[1]):
+        value = near["value"].partition("%26")[0].rstrip(".)]}")
+        is_random = _is_random(value, sure=bool(near["close"] or near["entry"]))
+        label = (near["words"] or near["word"] or near["entry"] or "").partition("@")[0]
+        start = near.start("value")
+        return [(label, (start, start + len(value)))] if is_random else []
+    if not text.startswith((":\n", ":\r"), name[1]):
+        return []
+    found, at = [], name[1] + 1
+    indent = len(text[max(0, name[0] - 80) : name[0]].rpartition("\n")[2])
+    for _ in range(_MOST_ENTRIES):
+        if not (entry := _NESTED_ENTRY.match(text, at)) or len(entry[1]) <= indent:
+            break
+        if _is_random(entry[3], sure=False):
+            found.append((entry[2], entry.span(3)))
+        at = entry.end()
+    return found
+
+
+def word_end(text: str, at: int) -> int:
+    """A long word is judged by its start, and goes on to here."""
+    return _end(_REST_OF_WORD, text, at)
+
+
+def _is_random(value: str, *, sure: bool) -> bool:
+    """Hexadecimal digits are as often an id, so they count only right beside the name."""
+    if value.islower() or value.isupper():
+        return sure and bool(_HEX.fullmatch(value))
+    if len(value) < _LONG_TOKEN and _NOT_RANDOM.search(value):
+        return False
+    return any(map(str.isdigit, value)) and len(_JUMP.findall(value)) >= max(2, len(value) // 6)
+
+
 def values_after(text: str, name: Span) -> list[Span]:
     """The value of a name, or each of its values. None if the name is only a word."""
     if not (separator := _SEPARATOR.match(text, name[1])):
@@ -78,8 +156,13 @@ def values_after(text: str, name: Span) -> list[Span]:
         if is_flag or (separator["item"] and before.endswith(("('", '("'))):
             value = _quoted(text, at) or _token(text, at)
             return [] if text.startswith(("-", ">"), value[0]) else [value]
-        return _directive(text, at) if first and separator["space"] else []
+        sets = separator["space"] and (first or _is_set(before, text[name[0] : name[1]]))
+        return _directive(text, at) if sets and not _CALL.match(text, *name) else []
     if _closes_a_quote(text, before + text[name[0] : at], at):
+        return []
+    if wrapper := _WRAPPER.match(text, at):
+        at = wrapper.end()
+    if _VARIABLE.match(text, at) and (" =" in separator[0] or any(sign in before for sign in ("(", "{", "WHERE"))):
         return []
     if value_in_quotes := _quoted(text, at):
         return [value_in_quotes]
@@ -87,7 +170,7 @@ def values_after(text: str, name: Span) -> list[Span]:
         return _quoted_items(text, at)
     if separator["equals"]:
         return _assigned(text, name, at, first=first and not is_flag, spaced=bool(separator["gap"]))
-    if first and (separator["gap"] or _NEXT_ITEM.match(text, at)):
+    if first and (separator["gap"] or text.startswith(("\n", "\r"), at)):
         return _yaml_value(text, at, indent=len(before.rstrip("\"'")))
     if separator["gap"]:
         return [] if _PROSE.match(text, without_scheme(text, at)) else [_token(text, at)]
@@ -96,6 +179,12 @@ def values_after(text: str, name: Span) -> list[Span]:
         return [] if text.startswith(("?", "+"), at) else [_token(text, at + text.startswith(("-", "="), at))]
     at += text.startswith("[", at)
     return [_token(text, at)] if before.endswith(("{", "[", '"')) or text[name[0]].isupper() else []
+
+
+def _is_set(before: str, name: str) -> bool:
+    """As in `ENV NAME VALUE`, `set $name VALUE` and `neighbor HOST password VALUE`."""
+    before = " " + before.rstrip("$\"'")
+    return before.endswith(_SETTERS) or " neighbor " in before or name == "insecure-password"
 
 
 def _assigned(text: str, name: Span, at: int, *, first: bool, spaced: bool) -> list[Span]:
@@ -124,6 +213,8 @@ def _yaml_value(text: str, at: int, *, indent: int) -> list[Span]:
         lines = re.compile(rf"(?:(?>[ ]{{{indent + 1}}}[^\n]*+\n?|[ \t\r]*+\n))*+")
         block = text[header.end() : _end(lines, text, header.end())]
         return [(header.end() + len(block) - len(block.lstrip()), header.end() + len(block.rstrip()))]
+    if (nested := _NESTED_VALUE.match(text, at)) and len(nested[1]) > indent:
+        return [_quoted(text, nested.end()) or _line(text, nested.end())]
     items: list[Span] = []
     while dash := _NEXT_ITEM.match(text, at):
         quoted = _quoted(text, dash.end())

@@ -128,9 +128,27 @@ def test_the_released_rules_mask_what_they_did():
     assert [spot.trail[0] for spot in masks.spots(pod, POD)] == ["env", "extraEnv"]
 
 
+def test_a_long_token_in_a_sentence_is_masked_to_its_end():
+    assert MASKS.text(f"using token {'aB3x' * 200}. Done") == f"using token {REDACTED}. Done"
+
+
+def _with_own_word(word):
+    return Masks(MASKS.rules.model_copy(update={"names": f"{MASKS.rules.names}|(?i:{word})"}))
+
+
+@pytest.mark.parametrize("value", ["hunter2", "Sommer2024!", "drei kleine worte", "ein.kleines.wort"])
+@pytest.mark.parametrize("name", ["GEHEIM", "B_GEHEIM", "AUTH_GEHEIM", "GEHEIM_CHECK", "authcode"])
+def test_a_word_that_is_added_to_names_alone_masks_entries_env_vars_and_lines(name, value):
+    def holder(value):
+        return {"data": {name: value, "a.yaml": f"{name}: {value}\npool: 5"}, "env": [{"name": name, "value": value}]}
+
+    assert _with_own_word("geheim|authcode").hidden(holder(value), CONFIG_MAP) == holder(REDACTED)
+
+
 _WORDS = [word for words in MASKS.rules.forms for word in words.split("|")]
 _NEAR_MISSES = (
     'password=/¦key=a/¦key: |\n ¦key:\n- ¦key=["a",¦key>a ¦key ¦"key": "¦aA¦a.¦ ¦\n¦/a¦a -¦curl a ¦mysql a ¦eyJ.'
+    "¦token a ¦token:\n a: a1¦token:a1¦token:aB1¦token(¦echo a ¦/hook/¦openssl a ¦(token=a_"
 )
 
 
