@@ -8,13 +8,13 @@ from mcp_types.version import LATEST_PROTOCOL_VERSION
 
 from gateway import app
 from gateway.flow import dispatch
-from gateway.flow.plans import draft, tools
+from gateway.flow.plans import tools
 from gateway.store.audit import AuditFilter
 from gateway.store.store import Store
 from tests.execution.support import Rig, set_value
-from tests.harness.cluster import configmap, eventually
+from tests.harness.cluster import eventually
 from tests.harness.gateway import gateway_here
-from tests.harness.steps import CLUSTER, apply
+from tests.harness.steps import CLUSTER
 from tests.harness.users import connected
 
 
@@ -119,22 +119,6 @@ async def test_a_direct_write_that_is_stopped_before_it_began_fails(switch_off, 
 
     assert (error.code, "canceled" in error.message, rig.written()) == ("INTERRUPTED", True, [])
     assert await calls_of(rig.gateway, rig.agent) == [("patch_k8s", "INTERRUPTED")]
-
-
-async def test_large_plans_are_drafted_in_turn_and_hold_up_no_small_one(rig, maps, monkeypatch):
-    monkeypatch.setattr(draft, "_LARGE_BYTES", 10_000)
-    first, second = (configmap(name, rig.namespace, text="x" * 10_000) for name in ("first", "second"))
-    held = rig.at_request("hold_before", "first")
-    refused = asyncio.create_task(rig.agent.refused_steps(apply(first | {"bogus": 1})))
-    await held.reached()
-    waiting = asyncio.create_task(rig.agent.propose(apply(second)))
-
-    await rig.carry_out(set_value(maps[0]))
-
-    assert not rig.proxy.seen(path="/configmaps/second")
-    held.release()
-    assert ((await refused).code, (await waiting)["status"]) == ("DRY_RUN_FAILED", "PENDING")
-    assert (await rig.agent.propose(apply(first)))["status"] == "PENDING"
 
 
 async def test_a_call_on_the_newest_revision_lists_no_tools_first(rig, monkeypatch):

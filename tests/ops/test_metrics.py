@@ -30,7 +30,7 @@ async def test_each_step_is_counted_once_under_its_own_level(start_gateway, clus
     await agent.refused_steps(restart(namespace, "web", clusterId="hidden"))
     await agent.refused_steps(scale(namespace, "absent", 1))
 
-    assert (len(at_start), set(at_start.values())) == (3 * 3 * 10, {0})
+    assert (len(at_start), set(at_start.values())) == (3 * 3 * 11, {0})
     assert await counted(gateway, *OPERATIONS) == {
         ("approved", "HIGH", "scale_workload"): 1,
         ("approved", "LOW", "scale_workload"): 1,

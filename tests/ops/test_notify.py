@@ -35,6 +35,7 @@ async def test_a_receiver_hears_when_a_plan_waits_and_how_it_ends(start_gateway,
 
     for plan, ticked in ((applied, [1, 2]), (stale, [1])):
         await approver.approve(plan, ticked)
+    for plan in (applied, stale):
         await agent.apply(plan)
     await approver.reject(rejected, "Not hunter2 again")
     await agent.call("cancel_plan", planId=canceled["planId"])

@@ -18,7 +18,7 @@ async def approved(agent, approver, *steps):
 
 
 async def test_a_direct_write_is_hidden_and_blocked_even_at_low(shop, gateway, agent):
-    assert len(WRITES) == 10
+    assert len(WRITES) == 11
     assert not WRITES & await agent.tool_names()
 
     error = await agent.refused("scale_workload", **scale(shop.namespace, "cart", 3)["args"])

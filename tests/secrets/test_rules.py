@@ -22,7 +22,7 @@ CONFIG_MAP, POD = ("", "ConfigMap"), ("", "Pod")
 MASKS = shipped_masks()
 
 
-def test_the_docs_give_the_rates_on_the_unseen_third():
+def test_the_docs_give_the_rates_on_the_unseen_cases():
     counts = {kind: (len(cases), total) for kind, (cases, total) in mistakes(MASKS, unseen=True).items()}
     (missed, secrets), (wrong, harmless) = counts["missed"], counts["wrongly masked"]
     page = (ROOT / "docs/masking.md").read_text()
@@ -30,7 +30,7 @@ def test_the_docs_give_the_rates_on_the_unseen_third():
     assert (f"| {secrets - missed} of {secrets}" in page, f"| {wrong} of {harmless}" in page) == (True, True), counts
 
 
-def test_the_other_two_thirds_stay_within_the_aim():
+def test_the_other_cases_stay_within_the_aim():
     for kind, (cases, total) in mistakes(MASKS, unseen=False).items():
         assert len(cases) < total * 0.05, (kind, [case.line for case in cases])
 

@@ -65,6 +65,7 @@ async def test_every_flow_works_by_keyboard(gateway, cluster, namespace, agent, 
 
     await press(page, button(page, "Undo…"))
     await expect(page.locator("h1")).to_contain_text("replicas 0 → 1")
+    await press(page, page.get_by_label("I have read"), "Space")  # It is HIGH, as what it reverses was.
     await press(page, button(page, "Approve and run"))
     await reaches(page, "APPLIED")
     assert (await cluster.get("Deployment", "cart", namespace))["spec"]["replicas"] == 1
@@ -165,7 +166,7 @@ async def test_a_drain_s_progress_is_live(cluster, namespace, agent, open_page):
         await expect(page.locator(".progress")).to_contain_text("1 of 2 changes done")
         assert await barriers(page) == []
 
-        await button(page, "Stop after the current change").click()
+        await button(page, "Stop after the writes in flight").click()
 
         await reaches(page, "PARTIAL_APPLIED")
         await expect(page.locator(".change").first.locator(".status")).to_have_text("Applied")

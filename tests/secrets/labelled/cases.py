@@ -1,7 +1,7 @@
 """The labelled set: where people keep credentials, and what only looks like one. A model wrote and labelled it.
 
-The third of it in `unseen_*.txt` was written after the rules, and no rule is changed for one of those cases.
-`python -m tests.secrets.labelled.cases` prints the rates, and the mistakes on the other two thirds.
+The part in `unseen_*.txt` was written without sight of the rules, and no rule is changed for one of those cases.
+`python -m tests.secrets.labelled.cases` prints the rates, and the mistakes on the other cases.
 """
 
 import base64
