@@ -171,6 +171,7 @@ async def test_a_guess_at_a_secrets_value_is_not_confirmed(agent, cluster):
     for name, value in zip(worlds, (GUESS, OTHER), strict=True):
         await cluster.create_namespace(name)
         await cluster.apply([secret("db", name, word=value), deployment("web", name, containers=using(value))])
+        await cluster.apply(deployment("plain", name, 0, containers=using("nobody")))
     for name in worlds:
         await cluster.rolled_out("Deployment", "web", name)
     web = deployment("web", HERE, containers=using(GUESS))
@@ -187,6 +188,9 @@ async def test_a_guess_at_a_secrets_value_is_not_confirmed(agent, cluster):
     asking = patch(web, [{"op": "test", "path": "/metadata/annotations/note", "value": GUESS}])
 
     for steps in [*([each] for each in guesses), *([each, later] for each in guesses), [guesses[-1], asking]]:
+        await assert_alike(agent, worlds, "create_plan", {"description": "A guess", "steps": steps})
+    back = step("rollback_workload", namespace=HERE, kind="Deployment", name="web")
+    for steps in [[guesses[2], back], [retag(HERE, "plain", GUESS)]]:
         await assert_alike(agent, worlds, "create_plan", {"description": "A guess", "steps": steps})
     for name in worlds:
         await cluster.delete("Namespace", name)

@@ -8,7 +8,6 @@ from gateway.model.errors import Code, Failure
 from gateway.model.kubernetes.objects import Obj, dig, uid_of
 from gateway.model.kubernetes.resources import WORKLOADS
 from gateway.model.kubernetes.workloads import containers
-from gateway.model.target import Target
 from gateway.operations.patch import setting
 from gateway.tools.arguments import Count, Name, Namespace, WorkloadKind
 from gateway.tools.preview import Preview
@@ -28,11 +27,11 @@ async def rollback_workload(
     """Go back to an earlier revision, by default the previous one, as `kubectl rollout undo`."""
     target, workload = await cluster.located_workload(kind, namespace, name)
     refuse_paused(target, workload, "roll back")
-    stacked = cluster.planned.last(target.key) is not None
-    live = await cluster.live(target) if stacked else workload
+    earlier = cluster.planned.last(target.key)
+    live = await cluster.live(target) if earlier else workload
     history = await revisions(cluster, live) if live and uid_of(live) == uid_of(workload) else []
     # Once an earlier step has changed the template, the revision that runs now is the previous one.
-    moved = stacked and _visible(cluster, target, workload) != _visible(cluster, target, live)
+    moved = earlier and _visible(cluster, earlier.change, workload) != _visible(cluster, earlier.change, live)
     if revision_to_rollback:
         wanted = [each for each in history if each.number == revision_to_rollback]
     else:
@@ -42,7 +41,7 @@ async def rollback_workload(
         missing = f"revision {revision_to_rollback}" if revision_to_rollback else "previous revision"
         raise Failure(Code.NOT_FOUND, f"{target} has no {missing}. Its revisions: {numbers}.")
     revision = wanted[-1]
-    if revision.current and not stacked:
+    if revision.current and not earlier:
         return [setting(target, warnings=[f"It is at revision {revision.number} already, so nothing changes."])]
     warnings = held_back(workload)
     if _images(revision.template) == _images(workload["spec"]["template"]):
@@ -60,5 +59,5 @@ def _images(template: Obj) -> list[str]:
     return [container.get("image", "") for container in containers(template.get("spec") or {})]
 
 
-def _visible(cluster: Preview, target: Target, workload: Obj | None) -> object:
-    return dig(cluster.masks.hidden(workload, target.resource.type), "spec", "template")
+def _visible(cluster: Preview, earlier: Change, workload: Obj | None) -> object:
+    return dig(cluster.masks.at(earlier.copies).hidden(workload, earlier.target.resource.type), "spec", "template")
