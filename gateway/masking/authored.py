@@ -25,13 +25,13 @@ def with_generated(change: Change) -> Change:
     """The change with a random value for each `<generate>` in a Secret's `stringData`. Anywhere else it is refused."""
     if not from_agent(change) or not any(GENERATE in text for text in strings(change.body)):
         return change
-    keys: list[str] = []
+    keys: dict[str, None] = {}
     is_secret = change.target.resource.type == SECRETS.type
 
     def drawn(key: str, value: Any) -> Any:
         if value != GENERATE or not is_secret:
             return value
-        keys.append(key)
+        keys[key] = None
         return "".join(secrets.choice(_ALPHABET) for _ in range(_LENGTH))
 
     def entries(data: Any) -> Any:
@@ -41,6 +41,8 @@ def with_generated(change: Change) -> Change:
         if is_secret and each["op"] in ("copy", "move", "test"):
             raise invalid(f"A patch that holds {GENERATE} can't also `{each['op']}`. Do that in a step of its own.")
         parent, _, key = each["path"].rpartition("/")
+        if (keys and each["path"] == _STRING_DATA) or (parent == _STRING_DATA and key in keys):
+            raise invalid(f"The patch replaces or removes a value after its {GENERATE}. Set each key once.")
         if "value" not in each or _STRING_DATA not in (parent, each["path"]):
             return each
         return each | {"value": drawn(key, each["value"]) if parent else entries(each["value"])}
@@ -75,5 +77,6 @@ def hidden_from_approver(rehearsal: Rehearsal, masks: Masks) -> list[str]:
         return []
     before, after = (masks.spots(side, of) if side else [] for side in rehearsal.effect.sides)
     held = {spot.trail: spot.secrets for spot in before}
-    new = (spot.trail for spot in after if spot.secrets != held.get(spot.trail) and spot.key not in change.generated)
+    drawn = {(field, key) for field in ("data", "stringData") for key in change.generated}
+    new = (spot.trail for spot in after if spot.secrets != held.get(spot.trail) and spot.trail not in drawn)
     return sorted(".".join(map(str, trail)) for trail in new)

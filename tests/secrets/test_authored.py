@@ -170,6 +170,18 @@ async def test_generate_is_refused_wherever_it_would_be_written_as_it_is_or_coul
     assert await agent.propose(patch(settings_, {"data": {"readme": "Write <generate> to rotate it."}}))
 
 
+async def test_no_value_of_the_agents_passes_for_a_drawn_one(cluster, namespace, agent, approver):
+    login = await cluster.apply(secret("login", namespace, password=PASSWORD))
+    drawing = {"op": "add", "path": "/stringData", "value": {"password": "<generate>"}}
+    own = {"password": "0ne-that-I-know"}
+
+    for path, value in [("/stringData", own), ("/stringData/password", own["password"])]:
+        error = await agent.refused_steps(patch(login, [drawing, {"op": "replace", "path": path, "value": value}]))
+        assert (error.code, "Set each key once" in error.message) == ("INVALID_ARGUMENT", True)
+    plan = await agent.propose(patch(login, [drawing, {"op": "add", "path": "/metadata/annotations", "value": own}]))
+    assert "0ne-that-I-know" in await written(approver, plan)
+
+
 async def test_a_masked_value_that_the_agent_wrote_is_announced_and_shown_on_the_record(
     cluster, namespace, entry, gateway, agent, approver
 ):
