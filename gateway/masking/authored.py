@@ -4,6 +4,7 @@ import secrets
 import string
 from typing import Any
 
+from gateway.masking.comparing import with_new_secrets
 from gateway.masking.masks import Masks
 from gateway.masking.probing import from_agent
 from gateway.model.change import Change, Rehearsal
@@ -76,7 +77,6 @@ def hidden_from_approver(rehearsal: Rehearsal, masks: Masks) -> list[str]:
     if literal(change) is None:
         return []
     before, after = (masks.spots(side, of) if side else [] for side in rehearsal.effect.sides)
-    held = {spot.trail: spot.secrets for spot in before}
     drawn = {(field, key) for field in ("data", "stringData") for key in change.generated}
-    new = (spot.trail for spot in after if spot.secrets != held.get(spot.trail) and spot.trail not in drawn)
+    new = (spot.trail for spot in with_new_secrets(before, after) if spot.trail not in drawn)
     return sorted(".".join(map(str, trail)) for trail in new)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from gateway.masking.spots import CHANGED, REDACTED, REPLACED, UNCHANGED, Spot, around
@@ -17,6 +18,16 @@ class _Secret:
 
 
 def cover_compared(before: list[Spot], after: list[Spot]) -> None:
+    for spot, secrets in chain(*_compared(before, after)):
+        spot.cover_each(secret.marker for secret in secrets)
+
+
+def with_new_secrets(before: list[Spot], after: list[Spot]) -> list[Spot]:
+    """Those of `after` that get any marker but UNCHANGED."""
+    return [spot for spot, secrets in _compared(before, after)[1] if any(each.marker != UNCHANGED for each in secrets)]
+
+
+def _compared(before: list[Spot], after: list[Spot]) -> list[list[tuple[Spot, list[_Secret]]]]:
     sides = [[(spot, _secrets(spot)) for spot in spots] for spots in (before, after)]
     places: dict[Trail, tuple[list[_Secret], list[_Secret]]] = defaultdict(lambda: ([], []))
     for index, side in enumerate(sides):
@@ -25,8 +36,7 @@ def cover_compared(before: list[Spot], after: list[Spot]) -> None:
             places[tuple(part for part in spot.trail if isinstance(part, str))][index].extend(secrets)
     for old, new in places.values():
         _compare(old, new)
-    for spot, secrets in (*sides[0], *sides[1]):
-        spot.cover_each(secret.marker for secret in secrets)
+    return sides
 
 
 def _secrets(spot: Spot) -> list[_Secret]:

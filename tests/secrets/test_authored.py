@@ -202,6 +202,16 @@ async def test_a_masked_value_that_the_agent_wrote_is_announced_and_shown_on_the
     assert (shown.person, "dropdb" in str(shown)) == (approver.name, False)
 
 
+async def test_a_secret_that_has_only_moved_along_is_not_announced(cluster, namespace, agent, approver):
+    containers = [{"name": "app", "image": "app:1", "args": [f"--password={PASSWORD}"]}]
+    web = await cluster.apply(deployment("web", namespace, 0, containers=containers))
+    flag = {"op": "add", "path": "/spec/template/spec/containers/0/args/0", "value": "-v"}
+
+    page = await approver.page(await agent.propose(patch(web, [flag])))
+
+    assert ("redacted: unchanged" in page, 'id="hidden"' in page) == (True, False)
+
+
 async def test_only_an_approver_is_shown_them(namespace, gateway, agent):
     plan = await agent.propose(apply(secret("login", namespace, password=PASSWORD)))
     onlooker = await gateway.person(groups=())
