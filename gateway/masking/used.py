@@ -18,7 +18,7 @@ from gateway.masking.walk import Type
 from gateway.model.change import SecretCopy
 from gateway.model.errors import Failure
 from gateway.model.kubernetes.objects import Obj, dig
-from gateway.model.kubernetes.resources import SECRETS
+from gateway.model.kubernetes.resources import CONTROLLER_REVISIONS, SECRETS
 from gateway.model.principal import Identity
 from gateway.model.target import segment
 from gateway.worker import in_thread_if_large
@@ -45,9 +45,12 @@ class User(NamedTuple):
 
 
 def secrets_named_by(obj: Obj) -> frozenset[str]:
+    holders = [(obj.get("data") or {}) if obj.get("kind") == CONTROLLER_REVISIONS.kind else obj]
+    if debuggers := dig(obj, "spec", "ephemeralContainers"):
+        holders.append({"spec": {"containers": debuggers}})
     # A custom resource may have anything where a pod has its volumes.
     with suppress(AttributeError, KeyError, TypeError):
-        return frozenset(use.name for use in uses(obj, (SECRETS,)))
+        return frozenset(use.name for holder in holders for use in uses(holder, (SECRETS,)))
     return frozenset()
 
 

@@ -10,11 +10,11 @@ from gateway.kube.reader import Reader
 from gateway.kube.together import together
 from gateway.masking.used import CLOSED, UsedSecrets, User, is_a_segment
 from gateway.model.kubernetes.objects import Obj, controller_of, dig
-from gateway.model.kubernetes.resources import JOBS, PODS, WORKLOADS
+from gateway.model.kubernetes.resources import JOBS, PODS, REPLICA_SETS, WORKLOADS
 from gateway.model.target import Resource
 
 _WORTH_A_LIST = 16
-_SUBJECTS = WORKLOADS | {resource.kind: resource for resource in (PODS, JOBS)}
+_SUBJECTS = WORKLOADS | {resource.kind: resource for resource in (PODS, JOBS, REPLICA_SETS)}
 """The kinds whose events can quote what a container said or was given."""
 _NAME_AT_RANDOM = ("ReplicaSet", "DaemonSet", "Job")
 _MOST_PODS_KEPT = 10_000

@@ -12,12 +12,25 @@ from gateway.kube.reader import Reader
 from gateway.kube.together import together
 from gateway.model.kubernetes.fields import FieldPath
 from gateway.model.kubernetes.objects import Obj
+from gateway.model.kubernetes.resources import CONFIG_MAPS, SECRETS
 from gateway.model.target import Resource
 from gateway.tools.paging import page, unless_forbidden, without_blank_columns
 
 T = TypeVar("T")
 
 _WHOLE_OBJECTS = 500
+_NO_ANNOTATIONS = (
+    "name",
+    "namespace",
+    "uid",
+    "labels",
+    "ownerReferences",
+    "finalizers",
+    "generation",
+    "resourceVersion",
+    "creationTimestamp",
+    "deletionTimestamp",
+)
 
 
 async def list_kind(
@@ -42,7 +55,7 @@ async def list_kind(
     async def picked(home: str | None, span: Span) -> Chunk[Row]:
         keys = ("namespace", "name") if with_namespace else ("name",)
         span = replace(span, size=min(span.size, _WHOLE_OBJECTS))
-        metadata_only = all(path.steps[0] == "metadata" for path in paths)
+        metadata_only = all(_metadata_is_enough(path, resource) for path in paths)
         chunk = await cluster.chunk(resource, home, selectors, span, metadata_only=metadata_only)
         rows = [[*(obj["metadata"][key] for key in keys), *(path.read(obj) for path in paths)] for obj in chunk.items]
         return Chunk(rows, chunk.token, chunk.version, (*map(str.title, keys), *(path.text for path in paths)))
@@ -53,6 +66,12 @@ async def list_kind(
     if not result["rows"]:
         await require_namespace(cluster, namespace)
     return result if paths else without_blank_columns(result)
+
+
+def _metadata_is_enough(path: FieldPath, resource: Resource) -> bool:
+    """An annotation can hold the value of a Secret that only the spec names, and would then go unmasked."""
+    has_no_spec = resource.type in (SECRETS.type, CONFIG_MAPS.type)
+    return path.steps[0] == "metadata" and (has_no_spec or any(step in _NO_ANNOTATIONS for step in path.steps[1:2]))
 
 
 async def gather(

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import pytest
 
-from tests.harness.cluster import deployment, eventually, pod, secret
+from tests.harness.cluster import deployment, eventually, pod, secret, statefulset
 from tests.harness.kubeconfigs import client_certificate, kubeconfig, save
 from tests.harness.rights import user_without
 from tests.harness.steps import apply, delete, patch, retag, step
@@ -128,6 +128,49 @@ async def test_a_diagnosis(agent, cluster, namespace):
 async def web(cluster, namespace):
     await cluster.apply(secret("db", namespace, word=VALUE))
     return await cluster.apply(deployment("web", namespace, 0, containers=using(VALUE)))
+
+
+async def test_a_list_of_annotations_alone(agent, cluster, namespace, web):
+    await cluster.patch("Deployment", "web", namespace, {"metadata": {"annotations": {"note": f"as {VALUE}"}}})
+
+    for field in ("metadata", "metadata.annotations", "metadata.annotations.note"):
+        text = await agent.text(
+            "list_k8s", apiGroup="apps", resource="deployments", namespace=namespace, fields=[field]
+        )
+        assert (leaks(text), "as <redacted>" in text) == ([], True), field
+
+
+async def test_the_revisions_of_a_stateful_set(agent, cluster, namespace):
+    await cluster.apply([secret("db", namespace, word=VALUE), statefulset("db", namespace, 0, containers=using(VALUE))])
+    await cluster.rolled_out("StatefulSet", "db", namespace)
+    kind = {"apiGroup": "apps", "resource": "controllerrevisions"}
+
+    text = await agent.text("list_k8s", namespace=namespace, fields=["data"], **kind)
+    history = await agent.call("get_workload_history", namespace=namespace, kind="StatefulSet", name="db")
+
+    assert (leaks(text), "as <redacted>" in text) == ([], True)
+    assert [row[:2] for row in history["rows"]] == [[1, True]]
+
+
+async def test_an_event_of_a_replica_set(agent, cluster, namespace, web):
+    await cluster.rolled_out("Deployment", "web", namespace)
+    (replicas,) = await cluster.list("ReplicaSet", namespace)
+    refused = event(0, namespace, replicas["metadata"]["name"], f"Error creating: denied: as {VALUE}")
+    refused["involvedObject"] |= {"apiVersion": "apps/v1", "kind": "ReplicaSet"}
+    await cluster.apply(refused)
+
+    text = await agent.text("list_events", namespace=namespace)
+
+    assert (leaks(text), "as <redacted>" in text) == ([], True)
+
+
+async def test_a_secret_that_only_an_ephemeral_container_uses(agent, cluster, namespace, logs):
+    await cluster.apply(secret("admin", namespace, word=canary("admin")))
+    debugger = {"name": "debug", "image": "shell:1", "envFrom": [{"secretRef": {"name": "admin"}}]}
+    added = {"spec": {"ephemeralContainers": [debugger]}}
+    await cluster.patch("Pod", "api", namespace, added, subresource="ephemeralcontainers")
+
+    assert await logs(agent, f"got {canary('admin')}\n") == "got <redacted>\n"
 
 
 async def test_no_change_unmasks_a_copy(agent, web):
