@@ -1,5 +1,6 @@
 """Finds whose Secrets an object, an event or a log may quote."""
 
+import time
 from collections import defaultdict
 from functools import partial
 
@@ -18,8 +19,10 @@ _SUBJECTS = WORKLOADS | {resource.kind: resource for resource in (PODS, JOBS, RE
 """The kinds whose events can quote what a container said or was given."""
 _NAME_AT_RANDOM = ("ReplicaSet", "DaemonSet", "Job")
 _MOST_PODS_KEPT = 10_000
-_pods: dict[tuple[str, str, str], User | None] = {}
-"""By cluster, namespace and name. A pod's references never change, and a name drawn at random is not used again."""
+_SECONDS_KEPT = 2
+"""Enough for a burst of reads. A pod can gain an ephemeral container, or be replaced by hand under its name."""
+_pods: dict[tuple[str, str, str], tuple[float, User | None]] = {}
+"""By cluster, namespace and name, each with the time until which it holds."""
 
 
 class Users:
@@ -45,8 +48,9 @@ class Users:
     async def _named(self, subjects: list[tuple[str, str, str]]) -> list[User | None]:
         wanted: dict[tuple[str, str], set[str]] = defaultdict(set)
         for kind, namespace, name in set(subjects) - self._found.keys():
-            if kind == PODS.kind and (kept := (self._cluster, namespace, name)) in _pods:
-                self._found[kind, namespace, name] = _pods[kept]
+            until, user = _pods.get((self._cluster, namespace, name), (0, None))
+            if kind == PODS.kind and time.monotonic() < until:
+                self._found[kind, namespace, name] = user
             elif kind in _SUBJECTS and namespace and is_a_segment(name) and (kind, namespace) not in self._listed:
                 wanted[kind, namespace].add(name)
         if wanted:
@@ -76,7 +80,7 @@ class Users:
         if kind == PODS.kind and "generateName" in metadata and dig(controller_of(obj), "kind") in _NAME_AT_RANDOM:
             if len(_pods) >= _MOST_PODS_KEPT:
                 _pods.clear()
-            _pods[self._cluster, namespace, name] = user
+            _pods[self._cluster, namespace, name] = time.monotonic() + _SECONDS_KEPT, user
         return user
 
 

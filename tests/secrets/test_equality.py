@@ -111,6 +111,21 @@ async def test_events_objects_and_status_messages(agent, cluster, namespace, log
         assert (leaks(text), "probe said <redacted>" in text) == ([], True), arguments
 
 
+async def test_a_pod_that_has_gained_a_secret_since_it_was_last_read(agent, sandbox, cluster, namespace):
+    await cluster.apply([secret("db", namespace, word=VALUE), deployment("web", namespace)])
+    await cluster.rolled_out("Deployment", "web", namespace)
+    name = (await cluster.list("Pod", namespace))[0]["metadata"]["name"]
+    await agent.text("get_pod_logs", namespace=namespace, name=name)
+    added = {"spec": {"ephemeralContainers": [using("nobody")[0] | {"name": "debug"}]}}
+    await cluster.patch("Pod", name, namespace, added, subresource="ephemeralcontainers")
+    sandbox.set_log(namespace, name, f"got {VALUE}\n".encode())
+
+    async def masked():
+        return await agent.text("get_pod_logs", namespace=namespace, name=name) == "got <redacted>\n"
+
+    await eventually(masked)
+
+
 async def test_a_diagnosis(agent, cluster, namespace):
     notes = {"sandbox.plangate.dev/crash-log": f"login with {VALUE} failed"}
     crashing = deployment("web", namespace, containers=using(VALUE, "app:crash"), annotations=notes)
