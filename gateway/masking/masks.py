@@ -20,16 +20,20 @@ class Masks:
 
     def __init__(self, rules: MaskRules) -> None:
         self.rules, self._finder = rules, finder_for(rules)
-        self._known: KnownValues | None = None
+        self._known: list[KnownValues] = []
+        self._searches: dict[frozenset[str], KnownValues] = {}
         self._copies: dict[Trail, list[SecretCopy]] = {}
         self._verdicts: dict[tuple[str, str], Spans | None] = {}
 
-    def knowing(self, values: Iterable[str]) -> Self:
-        """These masks, and the values wherever they stand. On what an agent has sent, that would confirm a guess."""
-        if not (values := list(values)):
-            return self
+    def knowing(self, *groups: Iterable[str]) -> Self:
+        """These masks, and the values wherever they stand. On what an agent has sent, that would confirm a guess.
+
+        The search for each group of values is built once.
+        """
+        sets = [values for values in map(frozenset, groups) if values]
+        self._searches |= {values: KnownValues(values) for values in sets if values not in self._searches}
         masks = copy(self)
-        masks._known = KnownValues(values)
+        masks._known = [self._searches[values] for values in sets]
         return masks
 
     def at(self, copies: Iterable[SecretCopy]) -> Self:
@@ -120,7 +124,7 @@ class Masks:
         return self._finder.spans(text) or None
 
     def _with_known(self, text: str, spans: Spans) -> Spans:
-        equal = self._known.spans(text) if self._known and len(text) >= SHORTEST else None
+        equal = [span for known in self._known for span in known.spans(text)] if len(text) >= SHORTEST else None
         return merged((*spans, *equal)) if equal else spans
 
 

@@ -25,6 +25,8 @@ from gateway.worker import in_thread_if_large
 
 CLOSED = (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
 """With these, names and forms must do. Any other failure fails the call, or a bad moment would unmask a value."""
+_LARGE = 1000
+"""Characters. A larger Secret gets a search of its own, or a bundle that all pods share would be built into each."""
 
 
 class User(NamedTuple):
@@ -61,7 +63,6 @@ class UsedSecrets:
         self._cluster, self._identity, self._masks = cluster, identity, masks
         self._values: dict[tuple[str, str], list[str]] = {}
         self._locks: dict[tuple[str, str], asyncio.Lock] = {}
-        self._knowing: dict[frozenset[str], Masks] = {}
 
     async def read(self, users: Iterable[User | None]) -> None:
         wanted = {(user.namespace, name) for user in users if user for name in user.secrets} - self._values.keys()
@@ -72,10 +73,9 @@ class UsedSecrets:
         """After `read`."""
         if user is None:
             return self._masks
-        values = frozenset(value for name in user.secrets for value in self._values_for(user, name))
-        if values not in self._knowing:
-            self._knowing[values] = self._masks.knowing(values)
-        return self._knowing[values]
+        groups = [[*self._values_for(user, name)] for name in user.secrets]
+        small = (value for values in groups if sum(map(len, values)) < _LARGE for value in values)
+        return self._masks.knowing(small, *(values for values in groups if sum(map(len, values)) >= _LARGE))
 
     def copies_in(self, obj: Obj, of: Type, user: User) -> Iterator[SecretCopy]:
         """After `read`: the values of an object that are masked, or masked further, for what its Secrets hold."""

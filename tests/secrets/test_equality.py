@@ -7,6 +7,8 @@ from urllib.parse import quote
 
 import pytest
 
+from gateway.masking import masks
+from gateway.masking.known import KnownValues
 from tests.harness.cluster import deployment, eventually, pod, secret, statefulset
 from tests.harness.kubeconfigs import client_certificate, kubeconfig, save
 from tests.harness.rights import user_without
@@ -252,3 +254,18 @@ async def test_a_guess_at_a_secrets_value_is_not_confirmed(agent, cluster):
         await assert_alike(agent, worlds, "create_plan", {"description": "A guess", "steps": steps})
     for name in worlds:
         await cluster.delete("Namespace", name)
+
+
+async def test_a_large_secret_that_many_pods_share_is_prepared_once(agent, cluster, namespace, monkeypatch):
+    bundle, prepared = "\n".join(secrets.token_hex(32) for _ in range(100)), []
+    monkeypatch.setattr(masks, "KnownValues", lambda values: prepared.append(values) or KnownValues(values))
+    objects = [secret("db", namespace, bundle=bundle)]
+    for name in ("one", "two", "three"):
+        volumes = [{"name": "own", "secret": {"secretName": name}}]
+        objects += [secret(name, namespace, word=canary(name))]
+        objects += [pod(name, namespace, containers=using(f"{canary(name)} {bundle[:64]}"), volumes=volumes)]
+    await cluster.apply(objects)
+
+    text = await agent.text("list_k8s", apiGroup="", resource="pods", namespace=namespace, fields=["spec.containers"])
+
+    assert (text.count("as <redacted> <redacted>"), sum(bundle in values for values in prepared)) == (3, 1)
