@@ -6,7 +6,7 @@ cluster holds, and from then on it is their places that are masked.
 
 from contextlib import suppress
 
-from gateway.masking.authored import literal
+from gateway.masking.probing import from_agent
 from gateway.masking.used import UsedSecrets, User
 from gateway.model.change import Change
 from gateway.model.errors import Failure
@@ -17,7 +17,7 @@ from gateway.worker import in_thread_if_large
 
 async def with_copies(change: Change, live: Obj | None, used: UsedSecrets) -> Change:
     states = [live]
-    if literal(change) is None:
+    if not from_agent(change) and change.literal is None:
         # A rollback or an undo brings back what the cluster once held. A tag is the agent's, and may be a guess.
         with suppress(Failure):
             states.append(operation_of(change).predict(change, live))
