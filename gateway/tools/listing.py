@@ -19,18 +19,6 @@ from gateway.tools.paging import page, unless_forbidden, without_blank_columns
 T = TypeVar("T")
 
 _WHOLE_OBJECTS = 500
-_NO_ANNOTATIONS = (
-    "name",
-    "namespace",
-    "uid",
-    "labels",
-    "ownerReferences",
-    "finalizers",
-    "generation",
-    "resourceVersion",
-    "creationTimestamp",
-    "deletionTimestamp",
-)
 
 
 async def list_kind(
@@ -70,8 +58,9 @@ async def list_kind(
 
 def _metadata_is_enough(path: FieldPath, resource: Resource) -> bool:
     """An annotation can hold the value of a Secret that only the spec names, and would then go unmasked."""
+    first, second, *_ = *path.steps, ...
     has_no_spec = resource.type in (SECRETS.type, CONFIG_MAPS.type)
-    return path.steps[0] == "metadata" and (has_no_spec or any(step in _NO_ANNOTATIONS for step in path.steps[1:2]))
+    return first == "metadata" and (has_no_spec or second not in (..., "annotations"))
 
 
 async def gather(
