@@ -103,13 +103,14 @@ class Reservation:
     def _hold(self, room: Room | None, size: int) -> None:
         budget, left = self.budget, self.room
         frees = left is not None and (room is not left or size < self.size)
+        # The end of a small call wakes nobody while its room has space, or each would pay for the length of the queue.
+        frees &= left is not budget.small or budget.small.used + budget.small.largest > budget.small.size
         if left:
             left.used -= self.size
         if room:
             room.used += size
         self.room, self.size = room, size
-        # The end of a small call wakes nobody, or each would pay for the length of the queue.
-        if budget.waiting and ((frees and left is not budget.small) or (room is budget.turn and room is not left)):
+        if budget.waiting and (frees or (room is budget.turn and room is not left)):
             budget.freed.set()
             budget.freed = asyncio.Event()
 

@@ -24,7 +24,7 @@ class Paced:
 
     def __init__(self, receive: Receive, send: Send) -> None:
         self._receive, self._send = receive, send
-        self._left, self._whole, self._stalled = BODY_SECONDS, False, False
+        self._left, self._whole, self._stalled, self._abandoned = BODY_SECONDS, False, False, False
 
     async def receive(self) -> Message:
         if self._whole:
@@ -45,15 +45,22 @@ class Paced:
         """A large answer goes in pieces: the server would buffer it whole, for as long as the client likes."""
         if self._stalled and message["type"] == "http.response.start":
             message["headers"] = [*message["headers"], (b"connection", b"close")]
-        body = message.get("body", b"")
-        if len(body) <= _PIECE or message.get("more_body"):
-            return await self._send(message)
-        memory.keep_only(len(body))
+        body, share = message.get("body", b""), memory.current.get()
+        if self._abandoned:
+            return
         try:
-            async with asyncio.timeout(BODY_SECONDS):
-                for start in range(0, len(body), _PIECE):
-                    piece = {"body": body[start : start + _PIECE], "more_body": start + _PIECE < len(body)}
-                    await asyncio.wait_for(self._send({**message, **piece}), STALL_SECONDS)
+            if len(body) > _PIECE and not message.get("more_body"):
+                await self._send_in_pieces(message, body)
+            else:
+                # Even the first byte waits for a client that has left earlier answers unread.
+                async with asyncio.timeout(STALL_SECONDS if share and share.held.size else None):
+                    await self._send(message)
         except TimeoutError:
-            return None  # The server closes the connection of an answer that is left unfinished.
-        return None
+            self._abandoned = True  # The server closes the connection of an answer that is left unfinished.
+
+    async def _send_in_pieces(self, message: Message, body: bytes) -> None:
+        memory.keep_only(len(body))
+        async with asyncio.timeout(BODY_SECONDS):
+            for start in range(0, len(body), _PIECE):
+                piece = {"body": body[start : start + _PIECE], "more_body": start + _PIECE < len(body)}
+                await asyncio.wait_for(self._send({**message, **piece}), STALL_SECONDS)

@@ -7,6 +7,7 @@ import asyncio
 
 import pytest
 
+from gateway import memory
 from gateway.flow.plans import size
 from gateway.model.formats.json_limits import Size
 from gateway.policy import batches
@@ -258,3 +259,45 @@ async def test_a_key_is_limited_in_its_calls_in_flight(gateway, agent, monkeypat
     assert await answered((await gateway.key())[1], 200)
     writer.close()
     await eventually(lambda: answered(agent.key, 200))
+
+
+async def test_an_answer_that_is_not_read_is_abandoned_while_it_holds_memory(monkeypatch):
+    monkeypatch.setattr(pace, "STALL_SECONDS", 0.01)
+    tried = []
+
+    async def never_drained(message):
+        tried.append(message["type"])
+        await asyncio.Event().wait()
+
+    paced = pace.Paced(None, never_drained)
+    with memory.Share(memory.Budget()):
+        await memory.take(1)
+        await paced.send({"type": "http.response.start", "headers": []})
+        await paced.send({"type": "http.response.body", "body": b"{}"})
+
+    assert tried == ["http.response.start"]
+
+
+async def test_a_small_call_that_waits_goes_on_once_another_small_one_ends():
+    own = memory.Budget()
+    own.small.size = own.small.largest
+    first, second = memory.Reservation(own), memory.Reservation(own)
+    await first.grow(own.small.size, [own.small])
+    waiting = asyncio.create_task(second.grow(1, [own.small]))
+    await until(lambda: own.waiting)
+
+    first.release()
+
+    await waiting
+    assert own.small.used == 1
+
+
+async def test_a_direct_write_that_finds_no_room_to_run_leaves_no_open_plan(start_gateway, namespace, monkeypatch):
+    direct = await start_gateway(policy={"force_approval": False})
+    own = direct.services.budget
+    monkeypatch.setattr(own, "patience", 0.01)
+    own.small_runs.size, own.runs.used = 0, own.runs.size
+
+    error = await (await direct.agent()).refused("apply_k8s", **apply(configmap("small", namespace))["args"])
+
+    assert (error.code, [plan.status for plan in (await direct.store.plans.page()).items]) == ("BUSY", ["CANCELED"])

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any
 from weakref import WeakValueDictionary
@@ -19,6 +20,7 @@ from gateway.model.decision import PlanAction, PlanStatus
 from gateway.model.errors import Code, Failure, invalid
 from gateway.model.kubernetes.objects import Obj
 from gateway.model.plan import Plan, check_step_count
+from gateway.store.plans import Stale
 from gateway.tools.arguments import Continue, Whole, any_case
 from gateway.tools.registry import Tool
 from gateway.tools.signature import Arguments, Signature
@@ -195,7 +197,13 @@ async def write_directly(context: Context, admitted: Admitted) -> Obj:
     drafted = await draft.add_admitted(call, admitted, Request(call.tool, {}, description))
     if drafted.dry_run:
         return await _rehearsal(context, draft, PlanAction.CREATE)
-    running = await lifecycle.start(call, await lifecycle.create(call, draft), None)
+    approved = await lifecycle.create(call, draft)
+    try:
+        running = await lifecycle.start(call, approved, None)
+    except Failure as failure:
+        with suppress(Failure, Stale):  # Nobody will come back for it.
+            await lifecycle.cancel(call, approved, failure.message)
+        raise
     plan = await context.outcome(running)
     if error := plan.steps[0].error:
         raise Failure(error.code, " ".join((error.message, *plan.steps[0].report[:20])))
