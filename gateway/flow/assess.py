@@ -100,16 +100,16 @@ async def _with_facts(job: Job, graph: Graph, probes: UndoProbes) -> Rehearsal:
 async def _judged(services: Services, step: StepJobs, changes: list[Rehearsal]) -> list[Rehearsal]:
     call, changes = step.call, with_budgets_counted(changes)
     actions = step.actions or Counter(each.action for each in changes)
-    approved = call.plan if call.plan and call.plan.approved_at else None
+    plan = call.draft or call.plan
     try:
         decision = await services.policy.changes(
-            call.principal, call.tool, changes, step.access.masks, siblings=actions, approved=approved
+            call.principal, call.tool, changes, step.access.masks, siblings=actions, plan=plan, gate=call.gate
         )
         call.note(decision).enforce()
     except Failure as failure:
         raise (ChangeFailed(step.jobs[0].ref, failure) if step.jobs else failure) from None
     return [
-        each.replace(level=verdict.level, findings=verdict.findings)
+        each.replace(level=verdict.level, findings=verdict.findings, needs_person=verdict.needs_person)
         for each, verdict in zip(changes, decision.verdicts, strict=True)
     ]
 
@@ -123,7 +123,7 @@ class Reassessment:
         for each in changes:
             self._actions[each.ref.step_id][each.action] += 1
         self._last_seen = {each.ref: each.effect.before for each in changes if not each.needs}
-        self.calls = {step.id: Call(actor, step.tool, plan=plan) for step in plan.steps}
+        self.calls = {step.id: Call(actor, step.tool, plan=plan, gate=step.gate) for step in plan.steps}
         self.access: dict[int, ClusterAccess] = {}
         """For each step, as of its latest assessment."""
         self.written = drift.Written()

@@ -9,7 +9,7 @@ from gateway.model.audit import Entry, Event
 from gateway.model.change import ChangeFailed
 from gateway.model.decision import Asked, Decision, Level
 from gateway.model.errors import Failure
-from gateway.model.plan import Plan, Step
+from gateway.model.plan import Gate, Plan, Step
 from gateway.model.principal import Principal
 from gateway.model.target import Place, RequestedTarget
 
@@ -34,6 +34,9 @@ class Call:
     asked: list[Asked] = field(default_factory=list)
     reach: frozenset[Place] = frozenset()
     """Where its changes lie, once they are known."""
+    draft: Plan | None = None
+    """The plan that a proposed step is for, which may not be stored yet."""
+    gate: Gate = field(default_factory=Gate)
 
     @property
     def places(self) -> frozenset[Place]:

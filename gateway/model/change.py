@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from gateway.model.decision import Finding, Level
+from gateway.model.decision import Finding, Level, Verdict
 from gateway.model.edits.diff import ABSENT, Edit, Mark, Path, content, diff
 from gateway.model.errors import Code, Failure
 from gateway.model.kubernetes.objects import LAST_APPLIED, REVISION, Obj, dig, uid_of
@@ -52,6 +52,28 @@ class Reversed(Value):
     level: Level
 
 
+class Unattended(Value):
+    """What the policy is told of a change that an automatic undo would make."""
+
+    shown: tuple[Verdict, ...] = ()
+    """How it was judged for the approver. Empty while the plan is being proposed."""
+    lost: str = ""
+    """What of the original change doesn't come back."""
+    edited: bool = False
+    """Others have edited what it would put back or take away."""
+    any_edited: bool = False
+    """That holds for some object of the plan."""
+
+
+class ForeseenUndo(Value):
+    """What an automatic undo would do about a change, as its approver is shown."""
+
+    verdicts: tuple[Verdict, ...] = ()
+    """For each change that takes its object back. Empty if none can."""
+    waits: str = ""
+    """Why that would not happen by itself."""
+
+
 class SecretCopy(Value):
     """A text in an object that holds a value of a Secret which the object uses."""
 
@@ -83,6 +105,7 @@ class Change(Value):
     """The keys of a Secret whose values the gateway has drawn."""
     copies: tuple[SecretCopy, ...] = ()
     """Mask its effect with `masks.at(copies)`."""
+    unattended: Unattended | None = None
 
 
 class WriteRequest(NamedTuple):
@@ -192,14 +215,15 @@ class Status(StrEnum):
 
 
 class RecordedFailure(Value):
-    """A failure, as it is kept. The message is masked."""
+    """A failure, as it is kept. The message and the log are masked."""
 
     code: Code
     message: str
+    log: str = ""
 
     @classmethod
     def of(cls, failure: Failure) -> Self:
-        return cls(code=failure.code, message=failure.message)
+        return cls(code=failure.code, message=failure.message, log=failure.log)
 
 
 class Ref(NamedTuple):
@@ -213,7 +237,7 @@ class ChangeFailed(Failure):
     """A failure of one change. Its message is masked. `live` is the object that it was tried on, if that was read."""
 
     def __init__(self, ref: Ref, failure: Failure, live: Obj | Mark | None = ABSENT) -> None:
-        super().__init__(failure.code, failure.message)
+        super().__init__(failure.code, failure.message, log=failure.log)
         self.ref, self.live, self.places = ref, live, failure.places
 
 
@@ -241,6 +265,10 @@ class Rehearsal(Value):
     """It is deferred for good: its API is not trusted to honour a dry-run."""
     no_effect: bool = False
     """The cluster is as it would leave it, so it is not sent."""
+    undo: ForeseenUndo | None = None
+    """In a plan that undoes itself if it fails."""
+    needs_person: str = ""
+    """Why the policy doesn't let an automatic undo make this change."""
 
     @property
     def target(self) -> Target:

@@ -50,7 +50,11 @@ class PlanAction(StrEnum):
     """The proposer presents the token."""
     RUN = "run"
     """An approver spends the token in the proposer's place."""
+    START = "start"
+    """The gateway starts it with no token: a scheduled plan, or an automatic undo."""
     UNDO = "undo"
+    COPY = "copy"
+    """Its steps are proposed again."""
     EXPIRE = "expire"
     """The gateway asks whether the plan's time is up."""
 
@@ -151,6 +155,8 @@ class Finding(Answer):
 class Verdict(Answer):
     level: Level
     findings: tuple[Finding, ...]
+    needs_person: str = ""
+    """For a change of an automatic undo: why it waits for a person."""
 
 
 class ChangesDecision(Decision):
@@ -181,6 +187,8 @@ class PlanDecision(Decision):
     """Whether this caller may see the token."""
     show_written: StrictBool = False
     """Whether this caller may see, unmasked, what the agent itself wrote."""
+    knows_terms: StrictBool = False
+    """Whether this policy judges windows, automatic undos and copies. An older one would pass over them."""
 
 
 class Visibility(Decision):

@@ -19,6 +19,7 @@ class Code(StrEnum):
     TOKEN_INVALID = "TOKEN_INVALID"
     DRIFTED = "DRIFTED"
     DISRUPTION_BLOCKED = "DISRUPTION_BLOCKED"
+    UNHEALTHY = "UNHEALTHY"
     TIMEOUT = "TIMEOUT"
     TOO_LARGE = "TOO_LARGE"
     CLUSTER_UNREACHABLE = "CLUSTER_UNREACHABLE"
@@ -43,12 +44,13 @@ OUTAGES = (Code.CLUSTER_UNREACHABLE, Code.TIMEOUT, Code.POLICY_UNAVAILABLE, Code
 
 
 class Failure(Exception):
-    """A call failed. The message names the cause and the way forward."""
+    """A call failed. The message names the cause and the way forward. `log` is the masked tail of a pod's log."""
 
-    def __init__(self, code: Code, message: str) -> None:
+    def __init__(self, code: Code, message: str, *, log: str = "") -> None:
         super().__init__(message)
         self.code = code
         self.message = message
+        self.log = log
         self.places: frozenset[Place] = frozenset()
 
     def telling_of(self, *places: "Place") -> Self:

@@ -3,6 +3,8 @@
 import hashlib
 from collections.abc import Iterable
 from datetime import datetime
+from enum import StrEnum
+from typing import Literal, NamedTuple
 
 from gateway.model.change import RecordedFailure, Rehearsal, Status, Value
 from gateway.model.decision import Level, PlanStatus
@@ -15,6 +17,55 @@ MAX_STEPS = 100
 MAX_CHANGES = 5000
 
 _PROGRESS = {"status", "left_out", "error", "report"}
+
+OnFailure = Literal["stop", "undo"]
+
+
+class Gate(NamedTuple):
+    """What must hold after a step, for the plan to go on. With no `wait_seconds` there is no gate."""
+
+    wait_seconds: int = 0
+    stable_seconds: int = 0
+    abort_if: str = ""
+    """PromQL."""
+
+
+class Window(Value):
+    """When the gateway itself starts a plan."""
+
+    not_before: datetime
+    not_after: datetime
+
+
+class Terms(Value):
+    """What an approval covers besides the steps."""
+
+    on_failure: OnFailure = "stop"
+    window: Window | None = None
+    copy_of: str = ""
+    """The ended plan whose steps these are."""
+    covered_by: str = ""
+    """The plan that this one undoes automatically, by that one's approval."""
+
+
+class UndoState(StrEnum):
+    DONE = "DONE"
+    WAITING = "WAITING"
+    """All went back that may go back by itself, and the rest is a person's to decide."""
+    OWED = "OWED"
+    """It did not run, or not to its end."""
+
+
+class AutomaticUndo(Value):
+    """What became of the undo of a plan that failed."""
+
+    state: UndoState
+    plan_id: str = ""
+    """The plan that ran by itself."""
+    rest_id: str = ""
+    """The plan that was proposed for what waits."""
+    note: str = ""
+    """What stays, or why it is owed."""
 
 
 class Reach(Value):
@@ -43,6 +94,12 @@ class Step(Value):
     error: RecordedFailure | None = None
     report: tuple[str, ...] = ()
     """What became of its changes, where the status doesn't say it all."""
+    stable_seconds: int = 0
+    abort_if: str = ""
+
+    @property
+    def gate(self) -> Gate:
+        return Gate(self.wait_seconds, self.stable_seconds, self.abort_if)
 
 
 class Approval(Value):
@@ -68,6 +125,8 @@ class Plan(Value):
     direct: bool = False
     """It stands for a direct call of a write tool."""
     undo_of: str = ""
+    terms: Terms = Terms()
+    undo: AutomaticUndo | None = None
     reason: str = ""
     """Why it was rejected, canceled or stopped."""
     stop_requested: bool = False
@@ -93,12 +152,14 @@ def check_step_count(count: int) -> None:
         raise Failure(Code.TOO_LARGE, f"A plan holds at most {MAX_STEPS} steps. Put the rest in another plan.")
 
 
-def digest(steps: Iterable[Step], rehearsals: Iterable[Rehearsal]) -> str:
+def digest(terms: Terms, steps: Iterable[Step], rehearsals: Iterable[Rehearsal]) -> str:
     """A hash of all that these steps will do, and of all that the approver is shown of it.
 
     Defaults are left out, so that a field added in a later version doesn't void the approvals given before it.
     """
     hashed, ids = hashlib.sha256(), set()
+    if agreed := terms.model_dump(mode="json", exclude_defaults=True):
+        hashed.update(canonical(agreed))
     for step in steps:
         ids.add(step.id)
         hashed.update(canonical(step.model_dump(mode="json", exclude=_PROGRESS, exclude_defaults=True)))

@@ -27,7 +27,7 @@ from gateway.model.decision import (
 )
 from gateway.model.errors import Failure
 from gateway.model.kubernetes.objects import Obj
-from gateway.model.plan import Plan
+from gateway.model.plan import Gate, Plan
 from gateway.model.principal import Principal
 from gateway.model.target import Place, RequestedTarget
 from gateway.policy import inputs
@@ -145,10 +145,11 @@ class Policy:
         masks: Masks,
         *,
         siblings: Mapping[Action, int],
-        approved: Plan | None = None,
+        plan: Plan | None = None,
+        gate: Gate | None = None,
     ) -> ChangesDecision:
-        """Judge changes of one step. With `approved`, the plan's approvals must still be enough for them."""
-        step = inputs.step(caller, tool, siblings, approved) | self._where
+        """Judge changes of one step. If their plan is approved, its approvals must still be enough for them."""
+        step = inputs.step(caller, tool, siblings, plan, gate or Gate()) | self._where
         for _ in range(3):
             decisions = []
             described = (

@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 
 from gateway.masking.masks import Masks
 from gateway.model.change import Action, Rehearsal, Status
-from gateway.model.decision import PlanAction, ToolKind
+from gateway.model.decision import Finding, Level, PlanAction, ToolKind
 from gateway.model.kubernetes.objects import Obj, dig
 from gateway.model.kubernetes.resources import BUDGETS
-from gateway.model.plan import Plan
+from gateway.model.plan import Gate, Plan, Terms
 from gateway.model.principal import Principal
 from gateway.model.target import Place, RequestedTarget
 from gateway.operations import operation_of
@@ -32,10 +32,17 @@ def call(
     }
 
 
-def step(caller: Principal, tool: str, siblings: Mapping[Action, int], approved: Plan | None) -> Obj:
-    """The input of `changes`, but for the changes themselves."""
-    facts = _context(caller, tool) | {"step": {action.value: siblings.get(action, 0) for action in Action}}
-    return facts | {"approved": _parties(approved)} if approved else facts
+def step(caller: Principal, tool: str, siblings: Mapping[Action, int], plan: Plan | None, gate: Gate) -> Obj:
+    """The input of `changes`, but for the changes themselves. A scheduled plan is judged for when it will run."""
+    terms = plan.terms if plan else Terms()
+    facts = _context(caller, tool) | {
+        "step": {action.value: siblings.get(action, 0) for action in Action},
+        "gate": gate._asdict(),
+        "plan": _terms(terms),
+    }
+    if terms.window:
+        facts["now"] = max(datetime.now(UTC), terms.window.not_before.astimezone(UTC)).isoformat()
+    return facts | {"approved": _parties(plan)} if plan and plan.approved_at else facts
 
 
 def change(rehearsal: Rehearsal, masks: Masks) -> Obj:
@@ -66,8 +73,10 @@ def change(rehearsal: Rehearsal, masks: Masks) -> Obj:
         "late": rehearsal.late,
     }
     if rehearsal.level:
-        findings = [{"rule": finding.rule, "effect": finding.effect} for finding in rehearsal.findings]
-        described["seen"] = {"level": rehearsal.level.value, "findings": findings}
+        described["seen"] = _seen(rehearsal.level, rehearsal.findings)
+    if unattended := rehearsal.change.unattended:
+        shown = [_seen(each.level, each.findings) for each in unattended.shown]
+        described["unattended"] = unattended.model_dump(exclude={"shown"}) | {"shown": shown}
     return described
 
 
@@ -76,6 +85,7 @@ def plan(caller: Principal | None, action: PlanAction, plan: Plan) -> Obj:
         {
             "tool": step.tool,
             "skipped": step.status is Status.SKIPPED,
+            "gate": step.gate._asdict(),
             "reach": [{"place": reach.place._asdict(), "level": reach.level.value} for reach in step.reach],
         }
         for step in plan.steps
@@ -85,6 +95,7 @@ def plan(caller: Principal | None, action: PlanAction, plan: Plan) -> Obj:
         "action": action.value,
         "plan": {
             **_parties(plan),
+            **_terms(plan.terms),
             "id": plan.id,
             "status": plan.status.value,
             "since": plan.since.isoformat(),
@@ -112,7 +123,7 @@ def samples() -> dict[str, Obj]:
     return {
         "tools": tools(NOBODY, {}),
         "call": call(NOBODY, "list_clusters", "read", RequestedTarget(), (), False) | nowhere,
-        "changes": step(NOBODY, "apply_k8s", {}, None) | nowhere | {"changes": []},
+        "changes": step(NOBODY, "apply_k8s", {}, None, Gate()) | nowhere | {"changes": []},
         "plan": plan(NOBODY, PlanAction.VIEW, draft),
         "sight": sight(NOBODY, ()),
     }
@@ -128,6 +139,14 @@ def _context(caller: Principal, tool: str) -> Obj:
 
 def _principal(who: Principal) -> Obj:
     return {"kind": who.kind, "id": who.id, "name": who.name, "owner": who.owner, "groups": list(who.groups)}
+
+
+def _seen(level: Level, findings: Sequence[Finding]) -> Obj:
+    return {"level": level.value, "findings": [{"rule": each.rule, "effect": each.effect} for each in findings]}
+
+
+def _terms(terms: Terms) -> Obj:
+    return terms.model_dump(mode="json")
 
 
 def _parties(plan: Plan) -> Obj:

@@ -5,8 +5,11 @@ import json
 CLUSTER = "sandbox"
 
 
-def step(tool, *, wait=0, **args):
-    return {"tool": tool, "args": {"clusterId": CLUSTER, **args}, "description": f"Test {tool}", "waitSeconds": wait}
+def step(tool, *, wait=0, stable=0, abort_if=None, **args):
+    """With `stable=None`, a gate has its default stable time."""
+    gate = {"waitSeconds": wait, "stableSeconds": stable, "abortIf": abort_if} if wait else {}
+    given = {name: value for name, value in gate.items() if value is not None}
+    return {"tool": tool, "args": {"clusterId": CLUSTER, **args}, "description": f"Test {tool}", **given}
 
 
 def scale(namespace, name, replicas, kind="Deployment", **more):

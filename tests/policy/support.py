@@ -96,7 +96,9 @@ async def write(policy):
 
 async def judge(policy, *rehearsals, tool="apply_k8s", approved=None):
     masks = Masks((await read(policy)).masks)
-    return await policy.changes(AGENT, tool, rehearsals, masks, siblings={}, approved=approved)
+    return await policy.changes(
+        AGENT, tool, rehearsals, masks, siblings={}, plan=approved and approved.replace(approved_at=approved.since)
+    )
 
 
 async def answering_again(policy):

@@ -152,7 +152,8 @@ async def test_a_store_of_the_first_format_opens_whole(tmp_path):
         assert (plan.steps, len(plan.approved_digest)) == ((step(status=Status.APPLIED),), 64)
         assert kept == rehearsal(data={"token": "c2VjcmV0" * 200})
         # If this changes, an upgrade voids the approvals that were given before it.
-        assert digest(plan.steps, [kept]) == "647b4f6dfbc7ce41ab8c8a077c5bfc56c602aa1fae9d491599e0e7b599e839a4"
+        pinned = "647b4f6dfbc7ce41ab8c8a077c5bfc56c602aa1fae9d491599e0e7b599e839a4"
+        assert digest(plan.terms, plan.steps, [kept]) == pinned
         assert (await store.plans.outcomes(plan.id))[1, 0].status is Status.APPLIED
         assert [entry.event for entry in trail] == ["user_added", "key_created", "tool_call", "plan_ended"]
         assert (await store.audit.get(trail[2].id)).asked == call().asked

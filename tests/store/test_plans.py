@@ -9,7 +9,7 @@ from gateway.model.audit import Event, now
 from gateway.model.change import Outcome, RecordedFailure, Rehearsal, Status
 from gateway.model.decision import Level, PlanStatus
 from gateway.model.errors import Code, Failure
-from gateway.model.plan import Approval, digest
+from gateway.model.plan import Approval, Terms, digest
 from gateway.model.principal import Principal
 from gateway.model.target import Place
 from gateway.store import schema
@@ -43,7 +43,8 @@ async def test_a_plan_reads_back_whole_with_the_same_digest(store):
 
     kept, kept_changes = await store.plans.get(saved.id), await store.plans.rehearsals(saved.id)
     assert (kept, kept.version, await store.plans.version(saved.id)) == (saved, 1, 1)
-    assert digest(kept.steps, kept_changes) == digest(steps, sorted(changes, key=lambda change: change.ref))
+    in_order = sorted(changes, key=lambda change: change.ref)
+    assert digest(kept.terms, kept.steps, kept_changes) == digest(Terms(), steps, in_order)
 
 
 @given(JSON)

@@ -92,7 +92,7 @@ def rehearsal_answer(drafted: Drafted, level: Level) -> Obj:
 
 
 def error_answer(problem: RecordedFailure) -> Obj:
-    return {"errorCode": problem.code, "message": problem.message}
+    return {"errorCode": problem.code, "message": problem.message} | ({"log": problem.log} if problem.log else {})
 
 
 def _step(step: Step, notes: _Budget) -> Obj:

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import orjson
@@ -27,7 +27,7 @@ from gateway.model.edits.diff import ABSENT
 from gateway.model.errors import Code, Failure, invalid
 from gateway.model.formats.json_limits import Size
 from gateway.model.kubernetes.objects import Obj
-from gateway.model.plan import MAX_CHANGES, Plan, Reach, Step, check_step_count
+from gateway.model.plan import MAX_CHANGES, Gate, Plan, Reach, Step, check_step_count
 from gateway.model.principal import Principal
 from gateway.model.target import Key, Place
 from gateway.model.text import some
@@ -44,7 +44,7 @@ class Request:
     tool: str
     args: Mapping[str, Any]
     description: str
-    wait_seconds: int = 0
+    gate: Gate = field(default_factory=Gate)
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +88,7 @@ class Draft:
     @asynccontextmanager
     async def step_call(self, tool: str) -> AsyncIterator[Call]:
         """A step that is refused stays out, and goes on the record."""
-        call = Call(self._caller, tool[:100], plan=self.base if self.base.version else None)
+        call = Call(self._caller, tool[:100], plan=self.base if self.base.version else None, draft=self.base)
         try:
             yield call
         except Failure as failure:
@@ -108,6 +108,7 @@ class Draft:
 
     async def add_admitted(self, call: Call, admitted: gate.Admitted, request: Request) -> Drafted:
         check_step_count(len(self.base.steps) + len(self.added) + 1)
+        call.draft, call.gate = self.base, request.gate
         access = ClusterAccess(admitted.cluster, self._caller, admitted.decision)
         preview = access.preview(self.base.id, self._planned)
         changes = await admitted.tool.function(preview, **admitted.arguments)
@@ -115,7 +116,7 @@ class Draft:
         changes = await in_thread_if_large([change.body for change in changes], _screened, changes)
         rehearsals = await self.assessed(call, access, changes, preview.seen)
         repeat = admitted.arguments if admitted.tool.repeats else None
-        fields = {"description": request.description, "wait_seconds": request.wait_seconds, "repeat": repeat}
+        fields = {"description": request.description, "repeat": repeat, **request.gate._asdict()}
         return self.add_step(call, access, rehearsals, dry_run=admitted.dry_run, **fields)
 
     async def assessed(

@@ -128,7 +128,7 @@ class Lifecycle:
         entries.append(call.entry(Event.PLAN_FINALIZED))
         if plan.status is PlanStatus.APPROVED:
             rehearsals = draft.rehearsals if draft else await self._plans.rehearsals(plan.id)
-            plan = plan.replace(approved_digest=digest(plan.steps, rehearsals))
+            plan = plan.replace(approved_digest=digest(plan.terms, plan.steps, rehearsals))
             reasons = decision.reasons or ("The policy approved it: it asks for no person's approval here.",)
             entries.append(Call(None, plan=plan, revision=call.revision).entry(Event.PLAN_APPROVED, reasons=reasons))
         return plan
@@ -136,14 +136,14 @@ class Lifecycle:
     async def approve(self, call: Call, plan: Plan, ticked: Collection[int], seen_digest: str, confirmed: bool) -> Plan:
         rehearsals = await self._plans.rehearsals(plan.id)
         chosen = with_steps(plan, ticked)
-        included = digest(chosen.included, rehearsals)
+        included = digest(plan.terms, chosen.included, rehearsals)
         decision = await self.ask(
             call,
             PlanAction.APPROVE,
             chosen,
             digest=included,
             seen_digest=seen_digest,
-            issued_hash=digest(plan.steps, rehearsals),
+            issued_hash=digest(plan.terms, plan.steps, rehearsals),
             confirmed=confirmed,
         )
         unchecked = await self._refuse_drifted(chosen, rehearsals)
@@ -203,7 +203,7 @@ class Lifecycle:
 
     async def _start(self, call: Call, plan: Plan, token: str | None, room: memory.Reservation) -> Plan:
         rehearsals = await self._plans.rehearsals(plan.id) if plan.status is PlanStatus.APPROVED else []
-        facts = {"digest": digest(plan.included, rehearsals)}
+        facts = {"digest": digest(plan.terms, plan.included, rehearsals)}
         if token is not None:
             facts |= {"token_hash": token_hash(token.strip()), "issued_hash": token_hash(self.token(plan))}
         decision = await self.ask(call, PlanAction.RUN if token is None else PlanAction.APPLY, plan, **facts)

@@ -127,7 +127,7 @@ class Reviews:
             visibility = await visibility_of(self.services, person)
         whole, changes = await asyncio.to_thread(
             lambda: (
-                digest(plan.steps, rehearsals),
+                digest(plan.terms, plan.steps, rehearsals),
                 [_shown(each, Masks(visibility.masks), outcomes.get(each.ref)) for each in rehearsals],
             )
         )

@@ -19,7 +19,7 @@ from gateway.model.audit import now
 from gateway.model.decision import PlanAction, PlanStatus
 from gateway.model.errors import Code, Failure, invalid
 from gateway.model.kubernetes.objects import Obj
-from gateway.model.plan import Plan, check_step_count
+from gateway.model.plan import Gate, Plan, check_step_count
 from gateway.store.plans import Stale
 from gateway.tools.arguments import Continue, Whole, any_case
 from gateway.tools.registry import Tool
@@ -29,13 +29,16 @@ from gateway.worker import in_thread_if_large
 _APPLY_SECONDS = 25
 _ANSWER_SECONDS = 5
 _LONGEST_WAIT = 50
+_STABLE_SECONDS = 15
 
 Description = Annotated[str, Field(description="Why, for the approver", min_length=1, max_length=4000)]
 PlanId = Annotated[str, Field(max_length=100)]
 StepArgs = Annotated[Obj, Field(description="The write tool's arguments, clusterId included")]
-HealthGate = Annotated[
-    Whole, Field(ge=0, le=3600, description="Go on only once this step's workloads have rolled out, within this time")
+WaitSeconds = Annotated[
+    Whole, Field(ge=0, le=3600, description="A gate: go on only once all that the step wrote is well, within this time")
 ]
+StableSeconds = Annotated[Whole, Field(ge=0, le=3600, description="Then it must stay well this long. 15 by default")]
+AbortIf = Annotated[str, Field(max_length=4000, description="PromQL. The gate fails if it returns a series")]
 StatusName = Annotated[PlanStatus, any_case(*PlanStatus)]
 
 
@@ -43,7 +46,9 @@ class StepRequest(Arguments):
     tool: str
     args: StepArgs
     description: Description | None = None
-    wait_seconds: HealthGate = 0
+    wait_seconds: WaitSeconds = 0
+    stable_seconds: StableSeconds | None = None
+    abort_if: AbortIf = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +97,8 @@ async def create_plan(context: Context, description: Description, steps: list[St
     draft = Draft(lifecycle.services, call.principal, new_plan(call.principal, description))
     for number, step in enumerate(steps or (), 1):
         try:
-            drafted = await draft.add(Request(step.tool, step.args, step.description or "", step.wait_seconds))
+            gate = _gate(step.wait_seconds, step.stable_seconds, step.abort_if)
+            drafted = await draft.add(Request(step.tool, step.args, step.description or "", gate))
             if drafted.dry_run:
                 raise invalid("`dryRun` has no place in `steps`: nothing is written before approval anyway.")
         except Failure as failure:
@@ -102,7 +108,14 @@ async def create_plan(context: Context, description: Description, steps: list[St
 
 @plan_tool()
 async def append_step_to_plan(
-    context: Context, plan_id: PlanId, tool: str, args: StepArgs, description: Description, wait_seconds: HealthGate = 0
+    context: Context,
+    plan_id: PlanId,
+    tool: str,
+    args: StepArgs,
+    description: Description,
+    wait_seconds: WaitSeconds = 0,
+    stable_seconds: StableSeconds | None = None,
+    abort_if: AbortIf = "",
 ) -> Obj:
     """Rehearse one write, add it to a CREATED plan, and return its diff. With `dryRun` in args it adds nothing."""
     lifecycle, call = context.lifecycle, context.call
@@ -113,7 +126,7 @@ async def append_step_to_plan(
             raise Failure(Code.PLAN_STATE, "An undo takes no other steps. Put this one in a plan of its own.")
         earlier = await lifecycle.services.store.plans.rehearsals(plan.id)
         draft = Draft(lifecycle.services, call.principal, plan, earlier)
-        drafted = await draft.add(Request(tool, args, description, wait_seconds))
+        drafted = await draft.add(Request(tool, args, description, _gate(wait_seconds, stable_seconds, abort_if)))
         if drafted.dry_run:
             return context.answer(plan) | await _rehearsal(context, draft, PlanAction.APPEND)
         return context.answer(await lifecycle.append(call, draft)) | await _diff(drafted)
@@ -212,6 +225,14 @@ async def write_directly(context: Context, admitted: Admitted) -> Obj:
     answer: dict[str, Any] = context.answer(plan) | answers.counts(plan) | await _diff(drafted)
     done = plan.status is PlanStatus.APPLIED
     return answer | {"next": "Done." if done else "It is still running. Read the objects to see how far it is."}
+
+
+def _gate(wait_seconds: int, stable_seconds: int | None, abort_if: str) -> Gate:
+    if wait_seconds:
+        return Gate(wait_seconds, _STABLE_SECONDS if stable_seconds is None else stable_seconds, abort_if.strip())
+    if stable_seconds or abort_if.strip():
+        raise invalid("`stableSeconds` and `abortIf` belong to a gate. Give the step `waitSeconds` too, such as 300.")
+    return Gate()
 
 
 async def _rehearsal(context: Context, draft: Draft, action: PlanAction) -> Obj:

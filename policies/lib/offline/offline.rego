@@ -12,6 +12,8 @@ step(sides, now) := {
 	"step": {action: count([1 | some change in changes; change.action == action]) |
 		some action in ["create", "update", "delete", "evict"]
 	},
+	"gate": {"wait_seconds": 0, "stable_seconds": 0, "abort_if": ""},
+	"plan": {"on_failure": "stop", "window": null, "copy_of": "", "covered_by": ""},
 	"changes": changes,
 } if {
 	changes := [_change(index, before, after) | some index, [before, after] in sides]

@@ -8,6 +8,7 @@ package main.changes
 
 import data.access
 import data.approval
+import data.approval.unattended
 import data.lib.settings
 import data.risk
 import data.risk.findings
@@ -23,10 +24,14 @@ decision := {
 	settings.loaded
 }
 
-_verdicts := [{"level": _level(change, found), "findings": found} |
+_verdicts := [_verdict(change, {"level": _level(change, found), "findings": found}) |
 	some change in input.changes
 	found := object.get(findings.by_change, change.index, set())
 ]
+
+_verdict(change, verdict) := object.union(verdict, {"needs_person": unattended.obstacle(change, verdict)}) if {
+	change.unattended
+} else := verdict
 
 # An undo is as dangerous as what it reverses was then, or would be now.
 _level(change, found) := "HIGH" if {
@@ -98,6 +103,12 @@ _objections contains sprintf("This change now needs %d more approval(s) from: %s
 	missing := approval.missing(needed, input.approved.approvals, input.approved.proposer)
 	missing > 0
 	lack := [missing, concat(", ", needed.approvers)]
+}
+
+_objections contains sprintf("%s %s now waits for a person. %s", [change.target.kind, change.target.name, why]) if {
+	input.approved
+	some change in input.changes
+	why := _verdicts[change.index].needs_person
 }
 
 _above_seen := "%s %s is now %s, above the level that was approved or put up for approval. Propose it again."
