@@ -11,8 +11,10 @@ import orjson
 
 from gateway.kube.clusters import Cluster, Clusters
 from gateway.kube.errors import ClusterRefused
+from gateway.kube.prometheus_service import SET_ONE, NoPrometheus
 from gateway.model.errors import Code, Failure, SetupError
 from gateway.model.kubernetes.objects import Obj, dig
+from gateway.model.text import some
 from gateway.policy.data import nearest
 from gateway.policy.engine import Policy
 from gateway.policy.names import Name
@@ -71,7 +73,8 @@ async def _cluster(cluster: Cluster, settings: Settings) -> list[Check]:
         _guarded(f"cluster {cluster.id}", _access(cluster)), _guarded(f"prometheus {cluster.id}", _prometheus(cluster))
     )
     # One that is looked for in the cluster would only repeat the cluster's failure.
-    return access if access[0].result == "FAIL" and not settings.prometheus_for(cluster.id) else access + prometheus
+    entry = settings.prometheus_for(cluster.id)
+    return access if access[0].result == "FAIL" and not (entry and entry.url) else access + prometheus
 
 
 async def _access(cluster: Cluster) -> list[Check]:
@@ -129,9 +132,11 @@ async def _prometheus(cluster: Cluster) -> list[Check]:
     subject = f"prometheus {cluster.id}"
     try:
         build = await cluster.prometheus.build_info(timeout=_PROMETHEUS_SECONDS)
+    except NoPrometheus as failure:
+        names = [f"{each.namespace}/{each.name}" for each in failure.candidates]
+        candidates = f" Candidates: {some(names, 10)}." if names else ""
+        return [Check("note", subject, f"{failure.cause}{candidates} {SET_ONE}")]
     except Failure as failure:
-        if failure.code is Code.PROM_NOT_FOUND:
-            return [Check("note", subject, failure.message)]
         if failure.code is Code.TIMEOUT:
             raise SetupError(f"No answer within {_PROMETHEUS_SECONDS} s. Check its address and the network.") from None
         raise

@@ -72,6 +72,12 @@ def _label_name(value: str) -> str:
     return value
 
 
+def _namespace_name(value: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", value):
+        raise ValueError("it must be one namespace's name, of lower-case letters, digits and -")
+    return value
+
+
 def _not_boolean(value: Any) -> Any:
     # YAML reads `on` and `off` as booleans, which would pass for 1 and 0.
     if isinstance(value, bool):
@@ -99,6 +105,8 @@ class PrometheusSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
     url: Annotated[str, AfterValidator(_http_url), AfterValidator(_base_url)] = Field(default="", repr=False)
+    namespace: Annotated[str, AfterValidator(_namespace_name)] = ""
+    """In place of a URL: where to look for its Service."""
     labels: dict[Annotated[str, AfterValidator(_label_name)], Annotated[str, Field(min_length=1)]] = {}
     headers: dict[str, Secret] = {}
     username: str | None = None
@@ -106,10 +114,19 @@ class PrometheusSettings(BaseModel):
     token_file: HomePath | None = None
     ca_file: HomePath | None = None
 
+    @model_validator(mode="after")
+    def _refuse_two_ways(self) -> Self:
+        for_a_url = ("url", "headers", "username", "password", "token_file", "ca_file")
+        if self.namespace and (unused := [name for name in for_a_url if getattr(self, name)]):
+            raise ValueError(
+                f"with `namespace`, it is reached through the API server, which takes no `{unused[0]}`. Remove either"
+            )
+        return self
+
     def also_reads(self, other: "PrometheusSettings") -> bool:
         """Whether its queries get the other's series too. Headers and a user can each name a tenant."""
         same = all(getattr(self, name) == getattr(other, name) for name in ("url", "headers", "username"))
-        return same and self.labels.items() <= other.labels.items()
+        return bool(self.url) and same and self.labels.items() <= other.labels.items()
 
 
 class _Variables(EnvSettingsSource):
@@ -172,12 +189,14 @@ class Settings(BaseSettings):
     @model_validator(mode="after")
     def _require_prometheus_urls(self) -> Self:
         for cluster_id, entry in self.prometheus.items():
-            if not (entry.url or self.prometheus_url):
-                raise ValueError(f"prometheus.{cluster_id} has no url. Give it one, or set prometheus-url")
+            if not (entry.url or entry.namespace or self.prometheus_url):
+                raise ValueError(f"prometheus.{cluster_id} has no url or namespace. Set one, or set prometheus-url")
         return self
 
     def prometheus_for(self, cluster_id: str) -> PrometheusSettings | None:
         entry = self.prometheus.get(cluster_id) or PrometheusSettings()
+        if entry.namespace:
+            return entry
         url = entry.url or self.prometheus_url
         return entry.model_copy(update={"url": url}) if url else None
 

@@ -37,7 +37,8 @@ class Prometheus:
         self.shared_with = shared_with
         """The other clusters whose series come with this one's, since no label tells them apart."""
         self._cluster_id, self._connection = cluster_id, connection
-        self._url = AtUrl(settings) if settings else None
+        self._url = AtUrl(settings) if settings and settings.url else None
+        self._namespace = settings.namespace if settings else None
         self._service: Service | None = None
         self._search: SharedTasks[Service] = SharedTasks()
 
@@ -82,7 +83,7 @@ class Prometheus:
 
     async def _find(self) -> Service:
         self._service = None
-        self._service = await self._search.join(lambda: find_service(self._connection))
+        self._service = await self._search.join(lambda: find_service(self._connection, self._namespace))
         return self._service
 
     async def _ask_service(

@@ -1,7 +1,7 @@
 """Finds the Service of a cluster's Prometheus, by the labels and names that the usual installers give it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from gateway.kube.connection import Connection
@@ -12,7 +12,10 @@ from gateway.model.kubernetes.objects import Obj, dig
 from gateway.model.kubernetes.resources import SERVICES
 
 USUAL_NAMESPACES = ("monitoring", "prometheus", "observability", "kube-prometheus-stack", "cattle-monitoring-system")
-SET_ONE = "Whoever runs the gateway can name one with --prometheus-url, or under `prometheus` in the config file."
+SET_ONE = (
+    "Whoever runs the gateway can name one with --prometheus-url, "
+    "or set `prometheus.CLUSTER.url` or `prometheus.CLUSTER.namespace` in the config file."
+)
 
 _NAMES = ("prometheus", "prometheus-server", "prometheus-k8s", "prometheus-operated", "prometheus-service")
 _ENDINGS = ("-prometheus", "-prometheus-server")
@@ -37,23 +40,32 @@ class Service:
         return SERVICES.path(self.namespace, f"{'https:' if self.secure else ''}{self.name}:{self.port}") + "/proxy"
 
 
-async def find_service(connection: Connection) -> Service:
-    """As the gateway itself, since the answer holds for every caller."""
+class NoPrometheus(Failure):
+    def __init__(self, cause: str, candidates: Sequence[Service] = ()) -> None:
+        self.cause = f"No Prometheus is configured by URL, and {cause}."
+        listed = " `plangate doctor` lists the candidates." if candidates else ""
+        super().__init__(Code.PROM_NOT_FOUND, f"{self.cause} {SET_ONE}{listed}")
+        self.candidates = candidates
+        """Not in the message, since they may lie outside the caller's grants."""
+
+
+async def find_service(connection: Connection, namespace: str | None) -> Service:
+    """As the gateway itself, since the answer holds for every caller. `namespace` is the one the operator named."""
     found: list[Service] = []
     span = Span(500)
     while True:
         try:
             answer = await connection.request(
-                "GET", SERVICES.path(), identity=None, params=parameters(Selectors(), span)
+                "GET", SERVICES.path(namespace), identity=None, params=parameters(Selectors(), span)
             )
         except ClusterRefused as refusal:
             if refusal.code is not Code.FORBIDDEN:
                 raise
-            raise _none("No Prometheus is configured, and the gateway may not list Services to find one.") from None
+            raise NoPrometheus("the gateway may not list Services to find one") from None
         page = answer.json()
         found += filter(None, map(recognise, page["items"] or ()))
         if not (token := dig(page, "metadata", "continue")):
-            return choose(found)
+            return choose(found, [namespace] if namespace else USUAL_NAMESPACES)
         span = Span(span.size, token)
 
 
@@ -79,19 +91,15 @@ def recognise(service: Obj) -> Service | None:
     return Service(metadata["namespace"], name, usable[0]["port"], secure, spec.get("clusterIP") == "None")
 
 
-def choose(services: Iterable[Service]) -> Service:
+def choose(services: Iterable[Service], trusted: Sequence[str]) -> Service:
     """Never by guessing: whoever could add a Service would then get everyone's queries, and make up the answers."""
-    found = list(services)
-    found = [service for service in found if service.namespace in USUAL_NAMESPACES] or found
+    everywhere = list(services)
+    found = [service for service in everywhere if service.namespace in trusted]
     if len({service.namespace for service in found}) == 1:
         # Installers put a headless Service in front of the same pods.
         found = [service for service in found if not service.headless] or found
     if not found:
-        raise _none("No Prometheus is configured, and no Service of this cluster looks like one.")
+        raise NoPrometheus(f"no Service looks like one in {', '.join(trusted)}", everywhere)
     if len(found) > 1:
-        raise _none(f"No Prometheus is configured, and {len(found)} Services look like one, so none is used.")
+        raise NoPrometheus(f"{len(found)} Services look like one, so none is used", found)
     return found[0]
-
-
-def _none(cause: str) -> Failure:
-    return Failure(Code.PROM_NOT_FOUND, f"{cause} {SET_ONE}")

@@ -74,6 +74,8 @@ def test_an_empty_file_leaves_the_defaults(load, content):
         ("prometheus: {prod: {password: hunter2}}", "prometheus.prod has no url"),
         ("prometheus: {prod: {url: 'http://a', labels: {a-b: c}}}", "only letters, digits and _"),
         ("prometheus: {prod: {url: 'http://a', labels: {cluster: ''}}}", "at least 1 character"),
+        ("prometheus: {prod: {namespace: metrics, password: hunter2}}", "takes no `password`"),
+        ("prometheus: {prod: {namespace: 'metrics, shop'}}", "one namespace's name"),
         ("prometheus-url: a:hunter2@b", "must be a URL"),
         ("opa-token: [hunter2]", "opa_token"),
         ("opa-token: 0123", "put it in quotes"),

@@ -2,7 +2,8 @@
 
 import pytest
 
-from gateway.kube.prometheus_service import choose, recognise
+from gateway import doctor
+from gateway.kube.prometheus_service import USUAL_NAMESPACES, choose, recognise
 from gateway.model.errors import Code, Failure
 from gateway.model.principal import Identity
 from gateway.sandbox import Sandbox
@@ -22,7 +23,7 @@ async def sandbox(tmp_path_factory):
 @pytest.fixture(scope="module")
 async def admin(sandbox):
     async with Cluster(sandbox) as client:
-        for name in ("monitoring", "metrics", "shop"):
+        for name in ("monitoring", "observability", "metrics", "shop"):
             await client.create_namespace(name)
         yield client
 
@@ -44,10 +45,24 @@ async def test_with_none_the_error_says_how_to_set_one_and_a_later_one_is_found(
     await admin.apply(service("prometheus-alertmanager", "monitoring", port=9090))
 
     failure = await sre.refusal("query", query="load")
-    await prometheus.serve_in(admin, "metrics")
+    await prometheus.serve_in(admin, "monitoring")
 
     assert (failure.code, "--prometheus-url" in failure.message) == (Code.PROM_NOT_FOUND, True)
-    assert (await sre.call("buildinfo"))["source"] == "the Service metrics/prometheus-server"
+    assert (await sre.call("buildinfo"))["source"] == "the Service monitoring/prometheus-server"
+
+
+async def test_outside_the_usual_namespaces_only_the_one_that_the_operator_names_counts(connect, admin, prometheus):
+    await prometheus.serve_in(admin, "metrics")
+    sre = await connect()
+
+    failure = await sre.refusal("buildinfo")
+    (check,) = await doctor._prometheus(sre.cluster)
+    await admin.apply(service("prometheus", "monitoring", port=9090))
+
+    assert (failure.code, "prometheus.CLUSTER.namespace" in failure.message) == (Code.PROM_NOT_FOUND, True)
+    assert ("metrics/" in failure.message, "metrics/prometheus-server" in str(check)) == (False, True)
+    assert "metrics/" in (await (await connect(namespace="metrics")).call("buildinfo"))["source"]
+    assert (await (await connect(namespace="shop")).refusal("buildinfo")).code == Code.PROM_NOT_FOUND
 
 
 async def test_each_tool_works_through_the_proxy_after_one_search(connect, sandbox, installed, tmp_path):
@@ -77,11 +92,11 @@ async def test_one_that_has_moved_is_found_again(connect, admin, prometheus, ins
     sre = await connect()
     await sre.call("buildinfo")
 
-    await prometheus.serve_in(admin, "metrics")
+    await prometheus.serve_in(admin, "observability")
     await admin.delete("Service", "prometheus-server", "monitoring")
 
     async def moved():
-        return "metrics/" in (await sre.call("buildinfo"))["source"]
+        return "observability/" in (await sre.call("buildinfo"))["source"]
 
     await eventually(moved)
 
@@ -146,11 +161,12 @@ RELOADER = {"name": "reloader-web", "port": 8080}
         ([named("prometheus", type="ExternalName")], None),
         ([named("prometheus"), named("prometheus-server")], None),
         ([OPERATED, named("prometheus", namespace="observability")], None),
-        ([named("prometheus", namespace="metrics", clusterIP="None"), named("prometheus", namespace="shop")], None),
+        ([named("prometheus", namespace="shop")], None),
     ],
 )
 def test_only_one_clear_prometheus_is_chosen(services, chosen):
+    found = filter(None, map(recognise, services))
     try:
-        assert choose(filter(None, map(recognise, services))).proxy_path.split("/")[-2] == chosen
+        assert choose(found, USUAL_NAMESPACES).proxy_path.split("/")[-2] == chosen
     except Failure as failure:
         assert (failure.code, chosen) == (Code.PROM_NOT_FOUND, None)

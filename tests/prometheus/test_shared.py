@@ -68,6 +68,7 @@ async def test_labels_narrow_every_caller_to_the_cluster(start_gateway, shared, 
     [
         ({"headers": {"X-Scope-OrgID": "east"}}, {"headers": {"X-Scope-OrgID": "west"}}, [[], []]),
         ({"url": "http://127.0.0.1:2"}, {}, [[], []]),
+        ({"namespace": "metrics"}, {"namespace": "metrics"}, [[], []]),
         ({"url": "http://127.0.0.1:1/"}, {}, [["west"], ["east"]]),
         ({"labels": {"cluster": "east"}}, {}, [[], ["east"]]),
         ({"labels": {"env": "prod"}}, {"labels": {"env": "prod"}}, [["west"], ["east"]]),
