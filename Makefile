@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
 PROGRAM = $$($(BIN)/python -m gateway.programs $(1))
 
-.PHONY: demo test lint bench soak docs browser
+.PHONY: demo test test-nodes lint bench soak docs browser
 
 demo: .venv/product
 	$(BIN)/plangate demo
@@ -14,6 +14,10 @@ test: lint browser
 	$(BIN)/plangate policy test --policies policies
 	$(call PROGRAM,opa) test --bundle policies --coverage --threshold 100 >/dev/null
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# These tests mostly wait, so they have more workers than a machine has cores.
+test-nodes: browser
+	$(BIN)/python -m tests.nodes.rig $(or $(ARGS),-n 5 --dist worksteal)
 
 lint: .venv/development
 	$(BIN)/ruff check .

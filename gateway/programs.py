@@ -1,12 +1,18 @@
-"""The outside programs that Plangate runs: pinned conda-forge builds, fetched once into the user's cache."""
+"""The outside programs that Plangate runs: pinned conda-forge builds, fetched once into the user's cache.
+
+Two that only the tests' real node needs, and that conda-forge lacks, come from Debian.
+"""
 
 import asyncio
 import fcntl
 import shutil
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import ClassVar
 
 from platformdirs import user_cache_path
 
@@ -18,10 +24,32 @@ class Package:
     name: str
     version: str
     programs: tuple[str, ...]
+    folder: str = "bin"
+    source: ClassVar[str] = "conda-forge"
 
     @property
     def prefix(self) -> Path:
         return user_cache_path("plangate") / "programs" / f"{self.name}-{self.version}"
+
+    def install(self) -> None:
+        with ThreadPoolExecutor(1) as thread:  # the caller's thread may be running a loop already
+            thread.submit(asyncio.run, _install(self)).result()
+
+
+class DebianPackage(Package):
+    """Unpacked, not installed. Debian withdraws old builds, so this is the one that the host's release has now."""
+
+    source = "Debian"
+
+    def install(self) -> None:
+        with TemporaryDirectory() as scratch:
+            # With lists of its own, apt works on a host that has none, and changes nothing there.
+            apt = ["apt-get", "-qq", f"-oDir::State::Lists={scratch}", f"-oDir::Cache={scratch}"]
+            _run(*apt, "update", "--error-on=any", folder=scratch)
+            _run(*apt, "download", self.name, folder=scratch)
+            _run("dpkg-deb", "--extract", *Path(scratch).glob("*.deb"), self.prefix, folder=scratch)
+        if (self.prefix / "usr" / "bin").exists():  # else the package has /bin
+            (self.prefix / "bin").symlink_to("usr/bin")
 
 
 PACKAGES = (
@@ -37,7 +65,15 @@ PACKAGES = (
     Package("docker-compose", "5.5.1", ("docker-compose",)),
     Package("nodejs", "22.22.3", ("node", "npm", "npx")),
 )
-_PACKAGE_OF = {name: package for package in PACKAGES for name in package.programs}
+# For Linux alone, and fetched only by name.
+NODE_PACKAGES = (
+    Package("kubernetes-node", "1.34.3", ("kubelet",)),
+    Package("crun", "1.27", ("crun",)),
+    Package("cni-plugins", "1.3.0", ("bridge",), folder="lib/cni"),
+    DebianPackage("containerd", "deb", ("containerd", "ctr")),
+    DebianPackage("busybox-static", "deb", ("busybox",)),
+)
+_PACKAGE_OF = {name: package for package in (*PACKAGES, *NODE_PACKAGES) for name in package.programs}
 
 
 def program(name: str) -> Path:
@@ -50,7 +86,7 @@ def program(name: str) -> Path:
     package = _PACKAGE_OF.get(name)
     if package is None:
         raise SetupError(f"There is no pinned build of {name!r}. Choose from: {', '.join(_PACKAGE_OF)}.")
-    path = package.prefix / "bin" / name
+    path = package.prefix / package.folder / name
     complete = package.prefix / ".complete"
     if not (complete.exists() and path.exists()):
         try:
@@ -58,7 +94,7 @@ def program(name: str) -> Path:
         except Exception as error:  # rattler's errors share no base class
             remedy = "put it on PATH" if name == "opa" else f"link it as {path} and create the empty file {complete}"
             raise SetupError(
-                f"Could not fetch {package.name} {package.version} from conda-forge: {str(error).strip()}\n"
+                f"Could not fetch {package.name} {package.version} from {package.source}: {str(error).strip()}\n"
                 f"Check the network and try again, or install {name} {package.version} yourself and {remedy}."
             ) from error
     return path
@@ -71,13 +107,18 @@ def _fetch(package: Package, path: Path, complete: Path) -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if complete.exists() and path.exists():
             return
-        print(f"Fetching {package.name} {package.version} from conda-forge into {package.prefix}", file=sys.stderr)
+        print(f"Fetching {package.name} {package.version} from {package.source} into {package.prefix}", file=sys.stderr)
         shutil.rmtree(package.prefix, ignore_errors=True)
-        with ThreadPoolExecutor(1) as thread:  # the caller's thread may be running a loop already
-            thread.submit(asyncio.run, _install(package)).result()
+        package.install()
         if not path.exists():
             raise FileNotFoundError(f"its build for this platform has no {path.name}")
         complete.touch()
+
+
+def _run(*command: str | Path, folder: str) -> None:
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        raise OSError(f"{command[0]} said: {done.stderr}")
 
 
 async def _install(package: Package) -> None:
@@ -91,7 +132,7 @@ async def _install(package: Package) -> None:
 
 if __name__ == "__main__":
     try:
-        for wanted in sys.argv[1:] or _PACKAGE_OF:
+        for wanted in sys.argv[1:] or [name for package in PACKAGES for name in package.programs]:
             print(program(wanted), flush=True)
     except SetupError as error:
         sys.exit(str(error))

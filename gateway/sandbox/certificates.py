@@ -34,7 +34,7 @@ def write_certificates(layout: Layout) -> None:
         .add_extension(signs_certificates, critical=True)
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(ca_key.public_key()), critical=False)
     )
-    hosts = [x509.IPAddress(ip_address("127.0.0.1"))] + [
+    hosts = [x509.IPAddress(ip_address(address)) for address in ("127.0.0.1", layout.kubelet_address) if address] + [
         x509.DNSName(name) for name in ("localhost", "kubernetes", "kubernetes.default.svc")
     ]
     system = (

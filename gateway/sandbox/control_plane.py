@@ -70,6 +70,12 @@ def flags(layout: Layout) -> dict[str, list[str]]:
         f"--audit-log-path={layout / 'audit.log'}",
         "--audit-log-maxsize=10000",
     ]
+    simulation = [
+        "--disable-admission-plugins=TaintNodesByCondition",
+        f"--egress-selector-config-file={layout / 'egress.json'}",
+    ]
+    # Simulated nodes send no heartbeats, and stay Ready all the same.
+    silence = "20s" if layout.kubelet_address else "8760h"
     controller = [
         f"--kubeconfig={layout / 'system.kubeconfig'}",
         "--leader-elect=false",
@@ -118,8 +124,7 @@ def flags(layout: Layout) -> dict[str, list[str]]:
             "--service-cluster-ip-range=10.96.0.0/16",
             "--endpoint-reconciler-type=none",
             "--allow-privileged",
-            "--disable-admission-plugins=TaintNodesByCondition",
-            f"--egress-selector-config-file={layout / 'egress.json'}",
+            *([] if layout.kubelet_address else simulation),
             "--kubelet-preferred-address-types=InternalIP",
             f"--kubelet-certificate-authority={ca}",
             f"--kubelet-client-certificate={certificate}",
@@ -133,8 +138,7 @@ def flags(layout: Layout) -> dict[str, list[str]]:
             f"--root-ca-file={ca}",
             f"--service-account-private-key-file={layout / 'service-accounts.key'}",
             f"--flex-volume-plugin-dir={layout / 'volume-plugins'}",
-            # The nodes send no heartbeats, and stay Ready all the same.
-            "--node-monitor-grace-period=8760h",
+            f"--node-monitor-grace-period={silence}",
             "--node-startup-grace-period=8760h",
         ],
         "kube-scheduler": controller,

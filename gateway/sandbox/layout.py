@@ -12,6 +12,7 @@ class Layout:
     nodes: int
     metrics: bool
     audit_log: bool
+    kubelet_address: str | None = None  # where real kubelets listen; without it, the nodes are simulated
     api_port: int = field(default_factory=free_port)
     etcd_port: int = field(default_factory=free_port)
     etcd_peer_port: int = field(default_factory=free_port)

@@ -36,7 +36,7 @@ class Sandbox:
         self.client_ca_key_file = layout / "ca.key"
         self.audit_log = layout / "audit.log"
         self.api = api
-        self._layout = layout
+        self.layout = layout
         self._commands = commands
         self._processes: dict[str, Process] = {}
 
@@ -50,9 +50,16 @@ class Sandbox:
         metrics: bool = True,
         audit_log: bool = False,
         snapshot: Path | None = None,
+        kubelet_address: str | None = None,
     ) -> AsyncIterator[Self]:
-        """Run a cluster, empty or from an etcd `snapshot`, with its files in `directory`/cluster, for the block."""
-        layout, token = Layout(str(_fresh_folder(directory)), nodes, metrics, audit_log), secrets.token_urlsafe()
+        """Run a cluster, empty or from an etcd `snapshot`, with its files in `directory`/cluster, for the block.
+
+        With `kubelet_address` nothing is simulated: it has no nodes or metrics until real kubelets join from there.
+        """
+        if kubelet_address:
+            nodes, metrics = 0, False
+        layout = Layout(str(_fresh_folder(directory)), nodes, metrics, audit_log, kubelet_address)
+        token = secrets.token_urlsafe()
         write_certificates(layout)
         write_configuration(layout, token)
         if snapshot:
@@ -85,7 +92,7 @@ class Sandbox:
         self, namespace: str, pod: str, content: bytes, *, container: str | None = None, previous: bool = False
     ) -> None:
         """Choose a pod's log. Its last line is dated now, and each line a second after the one before."""
-        path = self._layout.pod_log(namespace, pod, container, previous)
+        path = self.layout.pod_log(namespace, pod, container, previous)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
 
@@ -95,7 +102,9 @@ class Sandbox:
         return [orjson.loads(line) for line in whole_lines if containing.encode() in line]
 
     async def _boot(self) -> None:
-        await self._spawn("etcd", "nodes")
+        await self._spawn("etcd")
+        if not self.layout.kubelet_address:
+            await self._spawn("nodes")
         await self.start_api_server()
         await self._spawn("kube-controller-manager", "kube-scheduler")
         await self._wait("the nodes", self._has_nodes)
@@ -105,10 +114,10 @@ class Sandbox:
     async def _has_nodes(self) -> bool:
         nodes = (await self.api.get("/api/v1/nodes"))["items"]
         ports = {node["status"]["daemonEndpoints"]["kubeletEndpoint"]["Port"] for node in nodes}
-        return len(nodes) >= self._layout.nodes and ports <= {self._layout.kubelet_port}
+        return len(nodes) >= self.layout.nodes and ports <= {self.layout.kubelet_port}
 
     async def _serves_metrics(self) -> bool:
-        if not self._layout.metrics:
+        if not self.layout.metrics:
             return True
         await self.api.get("/apis/metrics.k8s.io/v1beta1/nodes")
         return await self.api.discovers("metrics.k8s.io")
@@ -117,23 +126,31 @@ class Sandbox:
         # A proxy on loopback would be a way for the API server to reach other hosts.
         env = {key: value for key, value in os.environ.items() if not key.lower().endswith("_proxy")}
         for name in names:
-            log = self._layout / f"{name}.log"
+            log = self.layout / f"{name}.log"
             self._processes[name] = await children.spawn(*self._commands[name], log=log, env=env)
 
     async def _wait(self, what: str, check: Callable[[], Awaitable[object]]) -> None:
-        async def alive_and_checked() -> object:
-            for name, process in self._processes.items():
-                if process.returncode is not None:
-                    tail = (self._layout / f"{name}.log").read_text(errors="replace")[-1500:]
-                    raise SetupError(f"The sandbox's {name} ended with code {process.returncode}. It said:\n{tail}")
-            return await check()
+        await wait_for(what, check, self._processes, self.layout)
 
-        try:
-            await asyncio.wait_for(until(alive_and_checked), START_SECONDS)
-        except TimeoutError:
-            raise SetupError(
-                f"The sandbox waited {START_SECONDS} s for {what} in vain. See the logs in {self._layout.folder}."
-            ) from None
+
+async def wait_for(
+    what: str, check: Callable[[], Awaitable[object]], processes: dict[str, Process], layout: Layout
+) -> None:
+    """Wait for a check to come out true. If one of the processes ends first, quote the log of its name."""
+
+    async def alive_and_checked() -> object:
+        for name, process in processes.items():
+            if process.returncode is not None:
+                tail = (layout / f"{name}.log").read_text(errors="replace")[-1500:]
+                raise SetupError(f"The sandbox's {name} ended with code {process.returncode}. It said:\n{tail}")
+        return await check()
+
+    try:
+        await asyncio.wait_for(until(alive_and_checked), START_SECONDS)
+    except TimeoutError:
+        raise SetupError(
+            f"The sandbox waited {START_SECONDS} s for {what} in vain. See the logs in {layout.folder}."
+        ) from None
 
 
 async def _restore(layout: Layout, snapshot: Path) -> None:
