@@ -29,6 +29,8 @@ class ClusterAccess:
         self.cluster, self.decision, self.masks = cluster, decision, Masks(decision.masks)
         self.used_secrets = UsedSecrets(cluster, caller.identity, self.masks)
         self.reader = Reader(cluster, caller.identity, decision.scope.propose, decision.scope)
+        self.unconfined = Reader(cluster, caller.identity, _EVERYWHERE, decision.scope)
+        """For the gateway's own look-ups. What it reads is not the caller's to see."""
         self.writer = Writer(cluster, caller.identity, decision.rehearse_aggregated)
 
     @classmethod
@@ -44,4 +46,4 @@ class ClusterAccess:
 
     def loader(self) -> Loader:
         """A blast radius is for the policy and the approver, so it doesn't end where the agent's grants do."""
-        return Loader(Reader(self.cluster, self.reader.identity, _EVERYWHERE, self.decision.scope))
+        return Loader(self.unconfined)

@@ -5,16 +5,12 @@ import logging
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
 from typing import Any, NamedTuple
 
 from gateway.flow import gate
 from gateway.flow.call import Call, call_started
 from gateway.flow.plans.lifecycle import Lifecycle
 from gateway.flow.plans.tools import PLAN_TOOLS, Context, append_step_to_plan, write_directly
-from gateway.kube.errors import ClusterRefused
-from gateway.masking.masks import Masks
-from gateway.masking.reader import MaskedReader
 from gateway.model.audit import Event
 from gateway.model.errors import Code, Failure
 from gateway.model.principal import Principal
@@ -82,20 +78,8 @@ class Dispatcher:
 
     async def _answer(self, call: Call, tool: Tool | None, arguments: Mapping[str, Any]) -> Result:
         admitted = await gate.admit(self._services, call, tool, arguments)
-        decision = admitted.decision
         if admitted.tool.kind == "write":
             return await write_directly(Context(self._lifecycle, call), admitted)
         if admitted.tool.kind == "plan":
-            first: object = Context(self._lifecycle, call)
-        elif admitted.cluster:
-            area_in = partial(gate.readable, self._services, call)
-            first = MaskedReader(
-                admitted.cluster, call.principal.identity, decision.scope, Masks(decision.masks), area_in
-            )
-        else:
-            first = decision.scope
-        try:
-            result: Result = await admitted.tool.function(first, **admitted.arguments)
-        except ClusterRefused as refusal:
-            raise Failure(refusal.code, Masks(decision.masks).text(refusal.message)) from None
-        return result
+            return await gate.answer(admitted, Context(self._lifecycle, call))
+        return await gate.read(self._services, call, admitted)

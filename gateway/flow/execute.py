@@ -12,6 +12,7 @@ from contextlib import suppress
 from gateway import memory
 from gateway.flow.assess import Reassessment
 from gateway.flow.batches import batches
+from gateway.flow.gates.step import StepGate
 from gateway.flow.journal import Journal
 from gateway.flow.latecomers import latecomers
 from gateway.flow.rehearse import ATTEMPTS
@@ -86,7 +87,8 @@ class Run:
             for step in steps:
                 self._interrupt()
                 journal.note_step(step.replace(status=Status.APPLYING))
-                await self._step(step, fresh)
+                gated = step.wait_seconds and journal.changes[step.id]
+                await (self._gated_step if gated else self._step)(step, fresh)
                 journal.end_step(step.id, self._assessment.calls[step.id], None)
                 fresh = []
             return None
@@ -98,10 +100,21 @@ class Run:
             log.exception("Plan %s stopped on an internal error", self._plan.id)
             return Failure(Code.INTERNAL, "The gateway failed; see its log.")
 
+    async def _gated_step(self, step: Step, fresh: list[Rehearsal]) -> None:
+        journal, assessment = self._journal, self._assessment
+        gate = StepGate(self._services, step, assessment.calls[step.id], assessment.access[step.id], self._weight)
+        await gate.prepare(journal.changes[step.id])
+        await self._step(step, fresh)
+        await journal.flush()
+        try:
+            await gate.hold(journal.changes[step.id], assessment.written.effects, self._interrupt)
+        finally:
+            journal.note_step(journal.steps[step.id].replace(report=gate.unchecked))
+
     async def _step(self, step: Step, fresh: list[Rehearsal]) -> None:
         """An eviction that a budget blocks waits its turn again, so that it holds up no other pod."""
-        approved = changes = list(self._journal.changes[step.id])
-        deadline = time.monotonic() + max((each.change.timeout_seconds for each in approved), default=0)
+        changes = list(self._journal.changes[step.id])
+        deadline = time.monotonic() + max((each.change.timeout_seconds for each in changes), default=0)
         while changes:
             blocked: list[Rehearsal] = []
             call = self._assessment.calls[step.id]
@@ -117,9 +130,6 @@ class Run:
                 await self._journal.flush()
                 await self._waits.pause(1)
             changes = blocked or await self._after_evictions(step, deadline)
-        if step.wait_seconds and approved:
-            await self._journal.flush()
-            await self._waits.until_rolled_out(self._assessment.access[step.id].reader, approved, step.wait_seconds)
 
     async def _batch(self, batch: list[Rehearsal], fresh: list[Rehearsal]) -> list[Rehearsal]:
         """Returns the evictions that are blocked. Only a write that the server has refused is ever sent again."""

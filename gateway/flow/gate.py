@@ -2,16 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from gateway.flow.call import Call
 from gateway.flow.services import Services
 from gateway.kube.clusters import Cluster
+from gateway.kube.errors import ClusterRefused
+from gateway.masking.masks import Masks
+from gateway.masking.reader import MaskedReader
 from gateway.model.decision import NOWHERE, Area, CallDecision
 from gateway.model.errors import Code, Failure, invalid
 from gateway.model.kubernetes.objects import Obj
 from gateway.model.target import RequestedTarget, Resource
-from gateway.tools.registry import AnyKind, DeclaredTarget, Tool
+from gateway.tools.registry import AnyKind, DeclaredTarget, Result, Tool
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +63,26 @@ async def ask(services: Services, call: Call, tool: Tool | None, *, in_plan: boo
     return call.note(decision)
 
 
-async def readable(services: Services, call: Call, cluster_id: str) -> Area:
+async def read(services: Services, call: Call, admitted: Admitted) -> Result:
+    """Run a read tool within the grants and the masks that it was admitted with."""
+    decision, cluster = admitted.decision, admitted.cluster
+    if cluster is None:
+        return await answer(admitted, decision.scope)
+    area_in = partial(_readable, services, call)
+    return await answer(
+        admitted, MaskedReader(cluster, call.principal.identity, decision.scope, Masks(decision.masks), area_in)
+    )
+
+
+async def answer(admitted: Admitted, first_argument: object) -> Result:
+    try:
+        result: Result = await admitted.tool.function(first_argument, **admitted.arguments)
+    except ClusterRefused as refusal:
+        raise Failure(refusal.code, Masks(admitted.decision.masks).text(refusal.message)) from None
+    return result
+
+
+async def _readable(services: Services, call: Call, cluster_id: str) -> Area:
     """What the same read could see of another cluster."""
     target = RequestedTarget(cluster=cluster_id)
     decision = await services.policy.call(

@@ -1,4 +1,4 @@
-"""What a running plan waits for: an object to go, and a workload to roll out."""
+"""What a step waits for between its writes: a server's pause, and an object to go."""
 
 import asyncio
 import time
@@ -7,11 +7,8 @@ from functools import partial
 
 from gateway.kube.errors import ClusterRefused, ClusterUnanswered
 from gateway.kube.reader import Reader
-from gateway.model.change import Rehearsal
 from gateway.model.errors import OUTAGES, Code, Failure
 from gateway.model.kubernetes.objects import Obj, uid_of
-from gateway.model.kubernetes.resources import WORKLOADS
-from gateway.model.kubernetes.workloads import rollout
 from gateway.model.target import Target
 
 _AFTER_GRACE_SECONDS = 30
@@ -46,20 +43,6 @@ class Waits:
         for target, obj in removed:
             await self._until(partial(pending, target, uid_of(obj)), deadline)
 
-    async def until_rolled_out(self, reader: Reader, changes: Sequence[Rehearsal], seconds: int) -> None:
-        deadline = time.monotonic() + seconds
-
-        async def pending(target: Target) -> tuple[str, float]:
-            state = rollout(await reader.get(target))
-            if state.stuck:
-                raise Failure(Code.TIMEOUT, f"{target} will not roll out: {state.message} Try `diagnose_workload`.")
-            what = f"{target} has not rolled out in {seconds} s ({state.message.rstrip('.')})"
-            return "" if state.done else what, deadline
-
-        for each in changes:
-            if each.effect.after and each.target.resource in WORKLOADS.values():
-                await self._until(partial(pending, each.target), deadline)
-
     async def _until(self, pending: Callable[[], Awaitable[tuple[str, float]]], deadline: float) -> None:
         """`pending` says what is still awaited, if anything, and until when."""
         delay = 0.05
@@ -73,6 +56,6 @@ class Waits:
             if not what:
                 return
             if time.monotonic() >= deadline:
-                raise Failure(Code.TIMEOUT, f"{what}. The plan stopped here; what it had written stays.")
+                raise Failure(Code.TIMEOUT, f"{what}. The plan stopped here.")
             await self.pause(delay)
             delay = min(delay * 1.5, 1)

@@ -265,6 +265,8 @@ class Rehearsal(Value):
     """It is deferred for good: its API is not trusted to honour a dry-run."""
     no_effect: bool = False
     """The cluster is as it would leave it, so it is not sent."""
+    awaits: str = ""
+    """For a custom resource in a gated step: the condition that says it is well, or `status` if its kind names none."""
     undo: ForeseenUndo | None = None
     """In a plan that undoes itself if it fails."""
     needs_person: str = ""

@@ -1,19 +1,25 @@
 """A container's log as text, cut so that its newest lines are kept."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 
 from gateway import memory
+from gateway.health import Cause
 from gateway.kube.errors import ClusterRefused
 from gateway.kube.reader import Log, Reader
 from gateway.model.errors import Code, Failure, invalid
 from gateway.model.kubernetes.objects import Obj, dig
+from gateway.model.kubernetes.resources import PODS
 from gateway.model.target import Target
-from gateway.tools.results import MAX_BYTES, ROOM, clip, rest_from
+from gateway.tools.results import MAX_BYTES, ROOM, clip, clip_quoted, rest_from, size
 
 _MAX_FETCHED = 16 * 2**20
 _LONG_LINE = 2000
+_LINE_BYTES = 300
+_TELLING_LINES = 30
+_NO_LOG = "unable to retrieve container logs"
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 
 
@@ -37,6 +43,18 @@ async def tail(cluster: Reader, pod: Target, container: str | None, lines: int, 
                 return Tail(log.text, lines, log.fetched >= _MAX_FETCHED)
             del log
         lines = max(1, lines // 10)
+
+
+async def log_behind(cluster: Reader, namespace: str, cause: Cause) -> str:
+    """The last lines of the run of a container that a cause is about."""
+    pod = cluster.target(PODS, namespace, cause.pod)
+    # A container that had just crashed for the first time may have been started again since.
+    if cause.previous_log or cause.details.get("restarts") == 0:
+        with suppress(Failure):
+            text = (await tail(cluster, pod, cause.container, _TELLING_LINES, {"previous": "true"})).text
+            if not text.startswith(_NO_LOG):
+                return text
+    return (await tail(cluster, pod, cause.container, _TELLING_LINES, {})).text
 
 
 async def _of_container(cluster: Reader, pod: Target, container: str | None, options: Mapping[str, str]) -> Log:
@@ -95,3 +113,14 @@ def part_from(text: str, offset: int) -> str:
     rest = rest_from(text, offset)
     part = clip(rest, ROOM)
     return part if len(part) == len(rest) else f"{part}\n[cut: goes on at offset {offset + len(part)}]"
+
+
+def last_lines(text: str, room: int) -> str:
+    kept: list[str] = []
+    for line in reversed(split_lines(text)):
+        shown = clip_quoted(line, _LINE_BYTES)
+        shown += "…" if len(shown) < len(line) else ""
+        if (room := room - size(shown)) < 0:
+            break
+        kept.append(shown)
+    return "\n".join(reversed(kept))

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 from gateway.kube.reader import Reader
-from gateway.model.kubernetes.objects import CHANGE_CAUSE, REVISION, Obj, canonical, clone, controller_of, dig
+from gateway.model.kubernetes.objects import CHANGE_CAUSE, REVISION, Obj, canonical, controller_of, dig
 from gateway.model.kubernetes.resources import CONTROLLER_REVISIONS, REPLICA_SETS
 from gateway.model.kubernetes.selectors import selector_text
-
-_HASH_LABELS = ("pod-template-hash", "controller-revision-hash")
+from gateway.model.kubernetes.workloads import template_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,8 +26,8 @@ async def revisions(cluster: Reader, workload: Obj) -> list[Revision]:
     selector = selector_text(workload["spec"]["selector"])
     found = await cluster.objects(resource, metadata["namespace"], label_selector=selector)
     sources = sorted((obj for obj in found if dig(controller_of(obj), "uid") == metadata.get("uid", "")), key=_number)
-    templates = [_template(dig(source, "data") or source) for source in sources]
-    wanted = canonical(_template(workload))
+    templates = [template_of(source) for source in sources]
+    wanted = canonical(template_of(workload))
     current = max((index for index, template in enumerate(templates) if canonical(template) == wanted), default=-1)
     return [
         Revision(
@@ -45,14 +44,3 @@ async def revisions(cluster: Reader, workload: Obj) -> list[Revision]:
 def _number(source: Obj) -> int:
     number = str(source.get("revision") or dig(source, "metadata", "annotations", REVISION))
     return int(number) if number.isdecimal() else 0
-
-
-def _template(holder: Obj) -> Obj:
-    template = clone(dig(holder, "spec", "template") or {})
-    template.pop("$patch", None)
-    metadata = template.get("metadata") or {}
-    # API servers before 1.34 wrote a null here, which stays in the ControllerRevisions of that time.
-    metadata.pop("creationTimestamp", None)
-    for label in _HASH_LABELS:
-        (metadata.get("labels") or {}).pop(label, None)
-    return template

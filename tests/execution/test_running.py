@@ -81,7 +81,7 @@ async def test_a_health_gate_holds_the_next_step_until_the_rollout_is_done(rig, 
 
 async def test_a_rollout_that_fails_its_health_gate_stops_the_plan_though_a_read_fails_meanwhile(rig, maps):
     await rig.cluster.apply(deployment("web", rig.namespace))
-    plan = await rig.approved(retag(rig.namespace, "web", "2-crash", wait=2), set_value(maps[0]))
+    plan = await rig.approved(retag(rig.namespace, "web", "2-unready", wait=2), set_value(maps[0]))
     outage = rig.proxy.answer(
         "GET", "/deployments/web", status=503, times=4, when=lambda _: 200 in [s.status for s in rig.proxy.writes]
     )
@@ -130,7 +130,7 @@ async def test_a_plan_canceled_before_its_first_write_changes_nothing(rig, maps)
 
 async def test_a_person_cancels_a_plan_that_waits_at_a_health_gate(rig, maps):
     await rig.cluster.apply(deployment("web", rig.namespace))
-    plan = await rig.approved(retag(rig.namespace, "web", "2-crash", wait=3600), set_value(maps[0]))
+    plan = await rig.approved(retag(rig.namespace, "web", "2-unready", wait=3600), set_value(maps[0]))
     applying = await rig.applying(plan)
 
     async def waiting():

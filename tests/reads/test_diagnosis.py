@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 
 import pytest
 
+from gateway.model.kubernetes.events import Event
 from gateway.tools.diagnosis.report import report
-from gateway.tools.events import Event
 from gateway.tools.results import size
 from tests.harness.cluster import IMAGE, configmap, daemonset, deployment, eventually, job, pod, service, statefulset
 from tests.reads.support import IGNORED, event, identity_with

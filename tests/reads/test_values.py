@@ -10,7 +10,7 @@ from gateway.model.errors import Failure
 from gateway.model.kubernetes.fields import FieldPath
 from gateway.model.kubernetes.quantity import quantity
 from gateway.model.kubernetes.selectors import selector_text, selects
-from gateway.model.kubernetes.workloads import pod_spec, rollout
+from gateway.model.kubernetes.workloads import pod_spec
 from gateway.tools.results import abridge, render, size
 from tests.harness.cluster import configmap, deployment, job, pod
 
@@ -121,32 +121,3 @@ def test_a_pod_spec_is_found_in_any_kind_that_has_one():
         assert pod_spec(obj)["containers"][0]["name"] == "app"
     assert pod_spec(configmap("a", "n")) is None
     assert pod_spec({"spec": {"template": "text"}}) is None
-
-
-TWO = {"replicas": 2, "updatedReplicas": 2, "readyReplicas": 2, "availableReplicas": 2}
-DEADLINE = {"conditions": [{"type": "Progressing", "reason": "ProgressDeadlineExceeded"}]}
-NODES = {"desiredNumberScheduled": 3, "updatedNumberScheduled": 3, "numberAvailable": 3}
-
-
-@pytest.mark.parametrize(
-    ("kind", "spec", "status", "outcome"),
-    [
-        ("Deployment", {}, TWO, "done"),
-        ("Deployment", {}, TWO | {"observedGeneration": 1} | DEADLINE, "waiting"),
-        ("Deployment", {}, TWO | {"replicas": 3}, "waiting"),
-        ("Deployment", {}, TWO | {"availableReplicas": 1}, "waiting"),
-        ("Deployment", {}, TWO | {"updatedReplicas": 1} | DEADLINE, "stuck"),
-        ("Deployment", {"paused": True}, TWO | {"updatedReplicas": 0}, "stuck"),
-        ("StatefulSet", {}, TWO | {"updatedReplicas": 1}, "waiting"),
-        ("StatefulSet", {"updateStrategy": {"rollingUpdate": {"partition": 1}}}, TWO | {"updatedReplicas": 1}, "done"),
-        ("StatefulSet", {"updateStrategy": {"type": "OnDelete"}}, TWO | {"updatedReplicas": 0}, "stuck"),
-        ("DaemonSet", {}, NODES, "done"),
-        ("DaemonSet", {}, NODES | {"numberAvailable": 2}, "waiting"),
-    ],
-)
-def test_a_rollout_is_done_waiting_or_stuck(kind, spec, status, outcome):
-    obj = {"kind": kind, "metadata": {"generation": 2}, "spec": {"replicas": 2} | spec}
-
-    done, stuck, _ = rollout(obj | {"status": {"observedGeneration": 2} | status})
-
-    assert (done, stuck) == (outcome == "done", outcome == "stuck")

@@ -12,6 +12,7 @@ from gateway.flow import gate
 from gateway.flow.access import ClusterAccess
 from gateway.flow.assess import StepJobs, assess
 from gateway.flow.call import Call
+from gateway.flow.gates.proposal import checked
 from gateway.flow.journal import action_of, common_target
 from gateway.flow.plans.size import check_size, size_of_changes
 from gateway.flow.rehearse import Job, Skip
@@ -115,9 +116,12 @@ class Draft:
         call.reach = frozenset(change.target.place for change in changes)
         changes = await in_thread_if_large([change.body for change in changes], _screened, changes)
         rehearsals = await self.assessed(call, access, changes, preview.seen)
+        notes: list[str] = []
+        if request.gate.wait_seconds:
+            rehearsals, notes = await checked(self._services, call, access, rehearsals, self._planned)
         repeat = admitted.arguments if admitted.tool.repeats else None
         fields = {"description": request.description, "repeat": repeat, **request.gate._asdict()}
-        return self.add_step(call, access, rehearsals, dry_run=admitted.dry_run, **fields)
+        return self.add_step(call, access, rehearsals, notes, dry_run=admitted.dry_run, **fields)
 
     async def assessed(
         self,
@@ -154,7 +158,14 @@ class Draft:
             check_size(self._size.plus(step))
 
     def add_step(
-        self, call: Call, access: ClusterAccess, rehearsals: list[Rehearsal], *, dry_run: bool = False, **fields: Any
+        self,
+        call: Call,
+        access: ClusterAccess,
+        rehearsals: list[Rehearsal],
+        notes: Sequence[str] = (),
+        *,
+        dry_run: bool = False,
+        **fields: Any,
     ) -> Drafted:
         step_id = len(self.base.steps) + len(self.added) + 1
         reach = dict.fromkeys(Reach(place=each.target.place, level=each.level) for each in rehearsals if each.level)
@@ -165,7 +176,7 @@ class Draft:
             reach=tuple(reach),
             changes=len(rehearsals),
             needs=tuple(sorted({ref.step_id for each in rehearsals for ref in each.needs} - {step_id})),
-            warnings=_warnings(rehearsals),
+            warnings=(*notes, *_warnings(rehearsals)),
             **fields,
         )
         self.added.append(Drafted(step, rehearsals, access.masks, call, dry_run))

@@ -1,17 +1,9 @@
 """What kinds that run pods have in common."""
 
-from typing import NamedTuple
-
-from gateway.model.kubernetes.objects import Obj, dig
+from gateway.model.kubernetes.objects import Obj, clone, dig
 
 _TEMPLATES = (("spec", "template"), ("spec", "jobTemplate", "spec", "template"), ("template",), ())
-
-
-class Rollout(NamedTuple):
-    done: bool
-    stuck: bool
-    """Waiting longer won't finish it."""
-    message: str
+_HASH_LABELS = ("pod-template-hash", "controller-revision-hash")
 
 
 def pod_spec(obj: Obj | None) -> Obj | None:
@@ -38,56 +30,32 @@ def finished(pod: Obj) -> bool:
 
 def condition(obj: Obj, kind: str) -> Obj:
     """The status condition of that type, or {}."""
-    return next((entry for entry in dig(obj, "status", "conditions") or () if entry.get("type") == kind), {})
+    entries = dig(obj, "status", "conditions")
+    return next((entry for entry in entries if dig(entry, "type") == kind), {}) if isinstance(entries, list) else {}
 
 
-def rollout(obj: Obj) -> Rollout:
-    """What `kubectl rollout status` concludes of a Deployment, StatefulSet or DaemonSet."""
-    spec, status = obj["spec"], obj.get("status") or {}
-    if status.get("observedGeneration", 0) < obj["metadata"].get("generation", 1):
-        return Rollout(False, False, "its controller has not yet seen the latest change")
-    waiting = {"Deployment": _deployment, "StatefulSet": _stateful_set, "DaemonSet": _daemon_set}[obj["kind"]]
-    message = waiting(spec, status)
-    if condition(obj, "Progressing").get("reason") == "ProgressDeadlineExceeded":
-        return Rollout(False, True, "it exceeded its progress deadline" + (f": {message}" if message else ""))
-    if not message:
-        return Rollout(True, False, "rolled out")
-    if status.get("updatedReplicas", status.get("updatedNumberScheduled", 0)) < _wanted(spec, status):
-        if spec.get("paused"):
-            return Rollout(False, True, f"it is paused: {message}")
-        if dig(spec, "updateStrategy", "type") == "OnDelete":
-            return Rollout(False, True, f"its strategy is OnDelete, so pods are updated only once deleted: {message}")
-    return Rollout(False, False, message)
-
-
-def _wanted(spec: Obj, status: Obj) -> int:
-    wanted: int = status["desiredNumberScheduled"] if "desiredNumberScheduled" in status else spec.get("replicas", 1)
+def wanted_pods(workload: Obj) -> int:
+    if workload["kind"] == "DaemonSet":
+        return dig(workload, "status", "desiredNumberScheduled") or 0
+    wanted: int = workload["spec"].get("replicas", 1)
     return wanted
 
 
-def _deployment(spec: Obj, status: Obj) -> str:
-    wanted, updated = _wanted(spec, status), status.get("updatedReplicas", 0)
-    if updated < wanted:
-        return f"{updated} of {wanted} replicas are updated"
-    if (old := status.get("replicas", 0) - updated) > 0:
-        return f"{old} old replicas are still to be replaced"
-    if (available := status.get("availableReplicas", 0)) < updated:
-        return f"{available} of {updated} updated replicas are available"
-    return ""
+def template_of(holder: Obj) -> Obj:
+    """The pod template of a workload, ReplicaSet or ControllerRevision, in a form in which they can be compared."""
+    template = clone(dig(holder.get("data") or holder, "spec", "template") or {})
+    template.pop("$patch", None)
+    metadata = template.get("metadata") or {}
+    # API servers before 1.34 wrote a null here, which stays in the ControllerRevisions of that time.
+    metadata.pop("creationTimestamp", None)
+    for label in _HASH_LABELS:
+        (metadata.get("labels") or {}).pop(label, None)
+    return template
 
 
-def _stateful_set(spec: Obj, status: Obj) -> str:
-    wanted, updated = _wanted(spec, status), status.get("updatedReplicas", 0)
-    if (ready := status.get("readyReplicas", 0)) < wanted:
-        return f"{ready} of {wanted} replicas are ready"
-    due = wanted - (dig(spec, "updateStrategy", "rollingUpdate", "partition") or 0)
-    return f"{updated} of {due} replicas are updated" if updated < due else ""
-
-
-def _daemon_set(spec: Obj, status: Obj) -> str:
-    wanted = _wanted(spec, status)
-    if (updated := status.get("updatedNumberScheduled", 0)) < wanted:
-        return f"{updated} of {wanted} pods are updated"
-    if (available := status.get("numberAvailable", 0)) < wanted:
-        return f"{available} of {wanted} updated pods are available"
-    return ""
+def revision_label(obj: Obj) -> str:
+    """What a pod shares with the ReplicaSet or ControllerRevision that it was made from."""
+    labels = dig(obj, "metadata", "labels") or {}
+    if obj.get("kind") == "ControllerRevision" and _HASH_LABELS[1] not in labels:
+        return str(obj["metadata"]["name"])  # It is a StatefulSet's.
+    return next(filter(None, map(labels.get, _HASH_LABELS)), "")

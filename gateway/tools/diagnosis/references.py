@@ -1,11 +1,18 @@
 """The ConfigMaps, Secrets and claims that a pod needs, and whether the cluster has them."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
 
 from gateway.graph.edges import uses
+from gateway.health import Cause, Surroundings, judge
+from gateway.health.surroundings import Events
+from gateway.kube.lists import Selectors
 from gateway.kube.reader import Reader
-from gateway.model.kubernetes.objects import Obj, dig
-from gateway.model.kubernetes.resources import CLAIMS, CONFIG_MAPS, SECRETS
+from gateway.model.errors import Failure
+from gateway.model.kubernetes.events import Event
+from gateway.model.kubernetes.objects import Obj, dig, uid_of
+from gateway.model.kubernetes.resources import CLAIMS, CONFIG_MAPS, EVENTS, SECRETS
 from gateway.model.target import Resource
 
 Needs = dict[tuple[Resource, str], set[str]]
@@ -24,22 +31,24 @@ def needs(spec: Obj) -> Needs:
     return needed
 
 
-async def unmet(cluster: Reader, namespace: str, resource: Resource, name: str, keys: set[str]) -> Obj | None:
+async def unmet(cluster: Reader, namespace: str, resource: Resource, name: str, keys: set[str]) -> Sequence[Cause]:
     obj = await cluster.find(cluster.target(resource, namespace, name))
     if obj is None:
         cause = "MissingClaim" if resource == CLAIMS else f"Missing{resource.kind}"
-        return {"cause": cause, "message": f"{resource.kind} {name} does not exist"}
+        return [Cause(cause, f"{resource.kind} {name} does not exist")]
     if resource == CLAIMS:
-        if (phase := dig(obj, "status", "phase")) == "Bound":
-            return None
-        return {
-            "cause": "UnboundClaim",
-            "message": f"{resource.kind} {name} is {phase}: no volume is bound to it",
-            "storageClass": obj["spec"].get("storageClassName"),
-            "size": dig(obj, "spec", "resources", "requests", "storage"),
-        }
+        return judge(obj, Surroundings(events=await _events_of_unbound(cluster, obj))).causes
     present = {*(obj.get("data") or ()), *(obj.get("binaryData") or ())}
     if absent := sorted(keys - present):
         message = f"{resource.kind} {name} has no key {', '.join(absent)}"
-        return {"cause": "MissingKey", "message": message, "keys": sorted(present)[:10]}
-    return None
+        return [Cause("MissingKey", message, {"keys": sorted(present)[:10]})]
+    return []
+
+
+async def _events_of_unbound(cluster: Reader, claim: Obj) -> Events:
+    """They tell a claim that only waits for its pod to be scheduled from one that holds the pod up."""
+    if dig(claim, "status", "phase") == "Pending":
+        selectors = Selectors().with_fields({"involvedObject.uid": uid_of(claim)})
+        with suppress(Failure):
+            return Events(await cluster.collect(EVENTS, claim["metadata"]["namespace"], selectors, Event.of))
+    return Events()

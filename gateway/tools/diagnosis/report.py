@@ -1,9 +1,9 @@
 """A diagnosis in under 4 KB, with what matters first."""
 
+from gateway.model.kubernetes.events import Event
 from gateway.model.kubernetes.objects import Obj
-from gateway.tools.events import Event
-from gateway.tools.logs import split_lines
-from gateway.tools.results import abridge, clip_quoted, size
+from gateway.tools.logs import last_lines
+from gateway.tools.results import abridge, size
 
 MAX_BYTES = 3950
 
@@ -12,21 +12,19 @@ _FACTS_BYTES = 900
 _EVENTS_BYTES = 800
 _MAX_CAUSES = 6
 _MAX_EVENTS = 4
-_LINE_BYTES = 300
-_WORKING_NOTES = ("previous", "at")
 
 
 def report(healthy: bool | None, causes: list[Obj], facts: Obj, events: list[Event], log: Obj | None) -> Obj:
-    causes = _varied([_filled({k: v for k, v in cause.items() if k not in _WORKING_NOTES}) for cause in causes])
+    causes = _varied(causes)
     result = {"healthy": healthy, "causes": abridge(causes[:_MAX_CAUSES], _CAUSES_BYTES)}
     if len(causes) > _MAX_CAUSES:
         result["moreCauses"] = len(causes) - _MAX_CAUSES
     result |= abridge(_filled(facts), _FACTS_BYTES)
-    if told := _told(events, {cause.get("message") for cause in causes}):
+    if told := _told(events, {cause.get("message", "") for cause in causes}):
         result["events"] = abridge(told, _EVENTS_BYTES)
     if log:
         result["log"] = log | {"tail": ""}
-        result["log"]["tail"] = _last_lines(log["tail"], MAX_BYTES - size(result))
+        result["log"]["tail"] = last_lines(log["tail"], MAX_BYTES - size(result))
     fitted: Obj = abridge(result, MAX_BYTES)
     return fitted
 
@@ -41,23 +39,13 @@ def _varied(causes: list[Obj]) -> list[Obj]:
     return [cause for _, cause in sorted(enumerate(causes), key=lambda entry: firsts[entry[1]["cause"]] != entry[0])]
 
 
-def _told(events: list[Event], known: set[str | None]) -> list[str]:
+def _told(events: list[Event], known: set[str]) -> list[str]:
     """Replicas repeat each other, so only the newest object's events are told for each reason."""
     subjects: dict[str, str] = {}
     lines = (
         f"{event.reason} x{event.times}: {event.message}"
         for event in events
-        if subjects.setdefault(event.reason, event.subject) == event.subject and event.message not in known
+        if subjects.setdefault(event.reason, event.subject) == event.subject
+        and not any(event.message in each for each in known)
     )
     return list(dict.fromkeys(lines))[:_MAX_EVENTS]
-
-
-def _last_lines(text: str, room: int) -> str:
-    kept: list[str] = []
-    for line in reversed(split_lines(text)):
-        shown = clip_quoted(line, _LINE_BYTES)
-        shown += "…" if len(shown) < len(line) else ""
-        if (room := room - size(shown)) < 0:
-            break
-        kept.append(shown)
-    return "\n".join(reversed(kept))

@@ -2,9 +2,9 @@ from typing import Annotated, Literal
 
 from gateway.kube.lists import Row, Selectors
 from gateway.kube.reader import Reader
+from gateway.model.kubernetes.events import Event
 from gateway.model.kubernetes.resources import EVENTS
 from gateway.tools.arguments import Limit, ListOption, Name, Namespace, any_case
-from gateway.tools.events import Event
 from gateway.tools.listing import gather
 from gateway.tools.paging import page_of
 from gateway.tools.registry import Result, read_tool

@@ -14,6 +14,7 @@ from gateway.tools.preview import Preview
 from gateway.tools.registry import write_tool
 from gateway.tools.revisions import revisions
 from gateway.tools.rollouts import held_back, refuse_paused, restored_annotations
+from gateway.tools.stuck_pods import stuck_pod_removals
 
 
 @write_tool(about=WORKLOADS, name="name")
@@ -41,9 +42,11 @@ async def rollback_workload(
         missing = f"revision {revision_to_rollback}" if revision_to_rollback else "previous revision"
         raise Failure(Code.NOT_FOUND, f"{target} has no {missing}. Its revisions: {numbers}.")
     revision = wanted[-1]
+    removals, warnings = await stuck_pod_removals(cluster, target, live or workload, revision.template)
     if revision.current and not earlier:
-        return [setting(target, warnings=[f"It is at revision {revision.number} already, so nothing changes."])]
-    warnings = held_back(workload)
+        unchanged = f"It is at revision {revision.number} already, so {'it stays' if removals else 'nothing changes'}."
+        return [setting(target, warnings=[unchanged, *warnings]), *removals]
+    warnings += held_back(workload)
     if _images(revision.template) == _images(workload["spec"]["template"]):
         warnings.append(
             f"The images stay as they are: revision {revision.number} differs in something else, such as a restart. "
@@ -52,7 +55,8 @@ async def rollback_workload(
     operations = [put("spec", "template", value=revision.template)]
     if kind == "Deployment":
         operations += restored_annotations(workload, revision.source)
-    return [setting(target, *operations, cluster.cause(f"rollback to revision {revision.number}"), warnings=warnings)]
+    operations.append(cluster.cause(f"rollback to revision {revision.number}"))
+    return [setting(target, *operations, warnings=warnings), *removals]
 
 
 def _images(template: Obj) -> list[str]:

@@ -16,6 +16,8 @@ class Event(NamedTuple):
     subject_uid: str
     times: int
     message: str
+    container: str = ""
+    """The pod's container that it is about, if it names one."""
 
     @classmethod
     def of(cls, obj: Obj) -> Self:
@@ -34,4 +36,5 @@ class Event(NamedTuple):
             subject.get("uid", ""),
             dig(obj, "series", "count") or obj.get("count") or 1,
             obj.get("message", ""),
+            (subject.get("fieldPath") or "").partition("{")[2].removesuffix("}"),
         )

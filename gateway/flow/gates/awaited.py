@@ -1,0 +1,139 @@
+"""What a step's gate waits for, from its changes alone."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+from gateway.health.conditions import ANY_STATUS
+from gateway.health.surroundings import pod_selector
+from gateway.model.change import Rehearsal
+from gateway.model.kubernetes import resources as kinds
+from gateway.model.kubernetes.objects import Obj, controller_of, dig
+from gateway.model.kubernetes.selectors import selects
+from gateway.model.kubernetes.workloads import condition
+from gateway.model.target import Target
+
+REPLACE_PODS = {each.kind: each for each in (kinds.REPLICA_SETS, kinds.STATEFUL_SETS, kinds.DAEMON_SETS)}
+
+_MOST_NAMED = 3
+_ROLLED_OUT = "has rolled out", "have rolled out"
+_WELL = {
+    **{resource.type: _ROLLED_OUT for resource in (kinds.DEPLOYMENTS, *REPLACE_PODS.values())},
+    kinds.JOBS.type: ("has completed", "have completed"),
+    kinds.PODS.type: ("is ready or has completed", "are ready or have completed"),
+    kinds.SERVICES.type: ("has a ready pod", "each have a ready pod"),
+    kinds.CLAIMS.type: ("is bound, or waits only for a pod", "are bound, or wait only for a pod"),
+    kinds.CRDS.type: ("is established", "are established"),
+    kinds.AUTOSCALERS.type: ("can scale", "can scale"),
+}
+
+
+class Goal(Enum):
+    WELL = "well"
+    GONE = "gone"
+    REFILLED = "refilled"
+    """It is the controller of a pod that the step removes."""
+
+
+@dataclass(frozen=True, slots=True)
+class Awaited:
+    target: Target
+    goal: Goal
+    before: Obj | None = None
+    condition: str = ""
+    """That of a custom resource."""
+
+    @property
+    def lasts(self) -> bool:
+        """Once it has been reached, it can't be lost."""
+        return self.goal is Goal.GONE or self.target.resource.type in (kinds.JOBS.type, kinds.CRDS.type)
+
+    @property
+    def words(self) -> tuple[str, str]:
+        """For one, and for several."""
+        if self.goal is Goal.GONE:
+            return "is gone", "are gone"
+        if self.goal is Goal.REFILLED:
+            return "has all its pods ready again", "have all their pods ready again"
+        if self.condition == ANY_STATUS:
+            return "reports no problem", "report no problem"
+        return _WELL.get(self.target.resource.type) or (f"is {self.condition}", f"are {self.condition}")
+
+
+def awaited(changes: Sequence[Rehearsal]) -> list[Awaited]:
+    """One for each object. The controllers of removed pods come last."""
+    found = {each.target.key: own for each in changes if (own := _own(each, changes))}
+    for controller in _controllers(changes):
+        found.setdefault(controller.key, Awaited(controller, Goal.REFILLED))
+    return list(found.values())
+
+
+def in_words(changes: Sequence[Rehearsal]) -> list[str]:
+    """Each completes "It waits until …"."""
+    return described(awaited(changes))
+
+
+def can_lapse(changes: Sequence[Rehearsal]) -> bool:
+    """Whether there is anything to watch in the stable time."""
+    return not all(each.lasts for each in awaited(changes))
+
+
+def described(items: Sequence[Awaited]) -> list[str]:
+    groups: dict[tuple[str, tuple[str, str]], list[str]] = defaultdict(list)
+    for each in items:
+        groups[each.target.resource.kind, each.words].append(each.target.name)
+    lines = []
+    for (kind, (one, several)), names in groups.items():
+        if len(names) > _MOST_NAMED:
+            lines.append(f"{len(names)} {_plural(kind)} {several}")
+        else:
+            lines += (f"{kind} {name} {one}" for name in names)
+    return lines
+
+
+def _own(change: Rehearsal, step: Sequence[Rehearsal]) -> Awaited | None:
+    target, before, after = change.target, change.effect.before, change.effect.after
+    if after is None:
+        return Awaited(target, Goal.GONE, before)
+    if target.resource.type == kinds.SERVICES.type and not _gets_pods(target, after, step):
+        return None
+    if target.resource.type == kinds.JOBS.type and dig(after, "spec", "suspend"):
+        return None
+    return Awaited(target, Goal.WELL, before, change.awaits) if change.awaits or target.resource.type in _WELL else None
+
+
+def _gets_pods(target: Target, service: Obj, step: Sequence[Rehearsal]) -> bool:
+    """A Service has no pods to wait for if it selects none, or if the step itself parks them or runs them to an end."""
+    if not (selector := pod_selector(service)):
+        return False
+    behind = (
+        each.effect.after
+        for each in step
+        if each.target.namespace == target.namespace
+        and isinstance(labels := dig(each.effect.after, "spec", "template", "metadata", "labels"), dict)
+        and selects(selector, labels)
+    )
+    parked = False
+    for obj in behind:
+        if not (parked := dig(obj, "spec", "replicas") == 0 or dig(obj, "kind") == "Job"):
+            return True
+    return not parked
+
+
+def _controllers(changes: Sequence[Rehearsal]) -> Iterator[Target]:
+    """A drain doesn't answer for the pods that were broken before it."""
+    drains = any(each.target.resource == kinds.NODES for each in changes)
+    for each in changes:
+        target, pod = each.target, each.effect.before
+        if target.resource == kinds.PODS and pod and each.effect.after is None and (owner := controller_of(pod)):
+            resource = REPLACE_PODS.get(owner["kind"])
+            served = condition(pod, "Ready").get("status") == "True"
+            if resource and resource.api_version == owner["apiVersion"] and (served or not drains):
+                yield Target(target.cluster, resource, target.namespace, owner["name"])
+
+
+def _plural(kind: str) -> str:
+    if kind.endswith("y") and kind[-2:-1] not in "aeou":
+        return f"{kind[:-1]}ies"
+    return f"{kind}es" if kind.endswith(("s", "x", "ch", "sh")) else f"{kind}s"

@@ -1,0 +1,214 @@
+"""One step's gate: wait until all is well, then watch it for the stable time. A known failure ends it at once."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple, NoReturn
+
+from gateway import memory
+from gateway.flow.access import ClusterAccess
+from gateway.flow.call import Call
+from gateway.flow.gates import abort
+from gateway.flow.gates.awaited import Awaited, awaited, described
+from gateway.flow.gates.explain import Account, Explainer
+from gateway.flow.gates.reading import REFUSALS, Readings
+from gateway.flow.gates.watch import Seen, Watch
+from gateway.flow.services import Services
+from gateway.health import State
+from gateway.health.verdict import with_log
+from gateway.model.change import Effect, Rehearsal
+from gateway.model.errors import OUTAGES, Code, Failure
+from gateway.model.kubernetes.resources import JOBS
+from gateway.model.plan import Step
+from gateway.model.target import Key
+from gateway.model.text import some
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 0.75
+_ABORT_SECONDS = 2
+_INTERRUPT_SECONDS = 0.2
+_LAST_LOOK_SECONDS = 5
+"""How long a look that began before the deadline may go on after it."""
+_MOST_RETRIES_READ = 10
+
+
+class GateFailed(Failure):
+    """The step's writes were made, and its gate did not pass."""
+
+
+class Progress(NamedTuple):
+    waiting_for: list[str]
+    """Empty in the stable time."""
+    seconds_left: float
+
+
+class StepGate:
+    def __init__(self, services: Services, step: Step, call: Call, access: ClusterAccess, weight: int) -> None:
+        self._services, self._step, self._call, self._access, self._weight = services, step, call, access, weight
+        self._watch = Watch(Readings(access.reader))
+        self._explainer = Explainer(services, call, access, self._watch)
+        self._retries: dict[tuple[Key, str], Account] = {}
+        self._unread: set[str] = set()
+
+    @property
+    def unchecked(self) -> tuple[str, ...]:
+        """For the step's report."""
+        note = f"The gate may not list the pods in {some(sorted(self._unread))}, so it did not check for restarts."
+        return (note,) if self._unread else ()
+
+    async def prepare(self, changes: Sequence[Rehearsal]) -> None:
+        """Before the writes. If this fails, the first look takes its place."""
+        with suppress(Failure, TimeoutError), memory.Share(self._services.budget, stored=self._weight):
+            async with memory.timeout(_LAST_LOOK_SECONDS):
+                await self._watch.note_past(awaited(changes))
+
+    async def hold(
+        self,
+        changes: Sequence[Rehearsal],
+        effects: Mapping[Key, Effect],
+        interrupt: Callable[[], None],
+        report: Callable[[Progress], None] = lambda _: None,
+    ) -> None:
+        """Return once the gate has passed. `effects` are the writes, and `interrupt` raises if the plan must stop."""
+        made = {each.target.key: effects.get(each.target.key) for each in changes}
+        self._watch.written = {key: effect.after for key, effect in made.items() if effect and effect.after}
+        work = [self._until_stable(awaited(changes), report), _interruptions(interrupt)]
+        tasks = [asyncio.create_task(each) for each in (*work, *([self._keep_asking()] if self._step.abort_if else ()))]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+        for task in done:
+            task.result()
+
+    async def _until_stable(self, items: list[Awaited], report: Callable[[Progress], None]) -> None:
+        step, pause = self._step, _FIRST_PAUSE
+        deadline, stable_at = time.monotonic() + step.wait_seconds, None
+        last: dict[Key, Seen] = {}
+        pending: list[Seen] = []
+        while True:
+            began, outage = time.monotonic(), ""
+            try:
+                seen = await self._look(items, deadline)
+            except Failure as failure:
+                if failure.code not in OUTAGES:
+                    raise self._unreadable(failure) from None
+                outage = failure.message
+            else:
+                for each in seen:
+                    await self._check(each, last.get(each.awaited.target.key))
+                pending = [each for each in seen if each.health.state is not State.WELL]
+                items = [each.awaited for each in seen if not (each.awaited.lasts and each.health.state is State.WELL)]
+                if not pending and stable_at is None:
+                    stable_at = began + (step.stable_seconds if items or step.abort_if else 0)
+                    deadline = max(deadline, began) + step.stable_seconds
+                if stable_at is not None:
+                    last = {each.awaited.target.key: each for each in seen}
+                    if not pending and began >= stable_at:
+                        return await self._ask_abort() if step.abort_if else None
+            now = time.monotonic()
+            if began >= deadline:
+                await self._time_out(pending, outage)
+            until = deadline if pending or outage or stable_at is None else stable_at
+            report(Progress(described([each.awaited for each in pending]), max(until - now, 0)))
+            # A look at many objects takes the gateway's time, so it pauses for as long again.
+            await asyncio.sleep(min(max(pause, now - began), max(until - now, 0)))
+            pause = min(pause * 1.3, _LONGEST_PAUSE)
+
+    async def _look(self, items: list[Awaited], deadline: float) -> list[Seen]:
+        try:
+            with memory.Share(self._services.budget, stored=self._weight):
+                async with memory.timeout(max(deadline - time.monotonic(), 0) + _LAST_LOOK_SECONDS):
+                    return await self._watch.look(items)
+        except TimeoutError:
+            raise Failure(Code.TIMEOUT, "The cluster did not answer in time.") from None
+
+    async def _check(self, seen: Seen, last: Seen | None) -> None:
+        """Raise if the gate is lost. `last` is the look before this one, once the stable time has begun."""
+        target, health = seen.awaited.target, seen.health
+        if seen.drift:
+            advice = "so the gate can't tell whether the step worked"
+            raise GateFailed(Code.DRIFTED, f"{target} {seen.drift} since the step ran, {advice}.")
+        if health.state is State.UNKNOWN:
+            raise self._unreadable(Failure(Code.FORBIDDEN, f"The pods of {target} may not be listed"))
+        if seen.without_pods and target.resource != JOBS:
+            self._unread.add(target.namespace)
+        if health.state is State.FAILED:
+            await self._fail(Code.UNHEALTHY, seen, f"{target} has failed", health.summary)
+        if last and (lapse := _lapse(last, seen)):
+            await self._fail(
+                Code.UNHEALTHY, seen, f"{target} did not stay well for {self._step.stable_seconds} s", lapse
+            )
+        # A Job that restarts its container in place deletes the pod, and so its log, when it gives up.
+        if target.resource == JOBS and (retry := with_log(health.causes)) and "exitCode" in retry.details:
+            attempt = target.key, f"{retry.pod} {retry.details['restarts']}"
+            if attempt not in self._retries and len(self._retries) < _MOST_RETRIES_READ:
+                self._retries[attempt] = await self._explainer.account(seen)
+
+    async def _time_out(self, pending: list[Seen], outage: str) -> NoReturn:
+        passed = f"The gate did not pass in {self._step.wait_seconds} s"
+        if outage:
+            raise GateFailed(Code.TIMEOUT, f"{passed}, and its last look failed: {self._masked(outage)}.")
+        blamed = max(
+            pending, key=lambda each: (each.awaited.target.resource.kind != "Service", bool(each.health.causes))
+        )
+        waited = f"{passed}. It still waited until {some(described([each.awaited for each in pending]))}"
+        await self._fail(Code.TIMEOUT, blamed, f"{waited}. {blamed.awaited.target}", blamed.health.summary)
+
+    async def _fail(self, code: Code, seen: Seen, what: str, state: str) -> NoReturn:
+        causes, log = await self._explainer.account(seen)
+        retries = [each for (key, _), each in self._retries.items() if key == seen.awaited.target.key and each.log]
+        if retries and not log:
+            causes, log = retries[-1].causes + causes, retries[-1].log
+        # A workload whose container has just crashed may still count as rolled out.
+        state = "" if state in ("Failed", "rolled out") else f": {state}"
+        raise GateFailed(code, f"{what}{state}.{causes}", log=log)
+
+    async def _keep_asking(self) -> None:
+        while True:
+            await self._ask_abort()
+            await asyncio.sleep(_ABORT_SECONDS)
+
+    async def _ask_abort(self) -> None:
+        """Only the decisions of the ask that fails go on the record: an hour's would fill the memory."""
+        places = {reach.place for reach in self._step.reach}
+        while True:
+            call = Call(self._call.caller, "prometheus_query")
+            try:
+                with memory.Share(self._services.budget):
+                    query, cluster_id = self._step.abort_if, self._access.cluster.id
+                    if not (found := await abort.firing(self._services, call, query, cluster_id, places)):
+                        return
+                what = f"returned {found}"
+            except Failure as failure:
+                if failure.code is Code.BUSY:
+                    await asyncio.sleep(_ABORT_SECONDS)
+                    continue
+                what = f"could not be asked ({failure.code}): {self._masked(failure.message)}"
+            self._call.asked += call.asked
+            raise GateFailed(Code.UNHEALTHY, f"`abortIf` {what}.")
+
+    def _unreadable(self, failure: Failure) -> GateFailed:
+        advice = " Let the caller read it, or leave out `waitSeconds`." * (failure.code in REFUSALS)
+        message = f"The gate can't read what it waits for: {self._masked(failure.message)}.{advice}"
+        return GateFailed(failure.code, message)
+
+    def _masked(self, message: str) -> str:
+        return self._access.masks.text(message).rstrip(".")
+
+
+def _lapse(last: Seen, seen: Seen) -> str:
+    """How it has stopped being well. The pods that an autoscaler has just asked for may take their time."""
+    fell = last.health.state is State.WELL and seen.health.state is not State.WELL
+    if fell and not last.health.tentative and last.size == seen.size:
+        return seen.health.summary
+    flapped = (name for name, since in seen.ready_since.items() if last.ready_since.get(name) not in (None, since))
+    return next((f"pod {name} stopped being ready" for name in flapped), "")
+
+
+async def _interruptions(interrupt: Callable[[], None]) -> None:
+    while True:
+        interrupt()
+        await asyncio.sleep(_INTERRUPT_SECONDS)

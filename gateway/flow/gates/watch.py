@@ -1,0 +1,180 @@
+"""One look after another at what a gate waits for. It remembers what tells a step's doing from what was there."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from gateway.flow.gates.awaited import REPLACE_PODS, Awaited, Goal
+from gateway.flow.gates.reading import Readings
+from gateway.health import Health, State, Surroundings, judge
+from gateway.health.pods import Pod
+from gateway.health.surroundings import Events, Pods, Since
+from gateway.model.edits.diff import ABSENT, diff, path_text
+from gateway.model.kubernetes import resources as kinds
+from gateway.model.kubernetes.objects import Obj, canonical, dig, terminating, uid_of
+from gateway.model.kubernetes.workloads import images, wanted_pods
+from gateway.model.target import Key
+from gateway.model.text import some
+
+_KEEP_PODS = {resource.type for resource in (kinds.DEPLOYMENTS, *REPLACE_PODS.values())}
+_HAVE_PODS = {*_KEEP_PODS, kinds.JOBS.type, kinds.SERVICES.type}
+_GONE = Health(State.WELL, "it is gone")
+_SECONDS_FOR_AN_EVENT = 3
+
+
+class Seen(NamedTuple):
+    awaited: Awaited
+    health: Health
+    drift: str = ""
+    """What someone else has done to it, so that its health no longer speaks of the step."""
+    size: tuple[object, ...] = ()
+    """While this stays the same, nothing has asked for other pods."""
+    ready_since: Mapping[str, str | None] = {}
+    """By name, for its pods that are meant to keep running."""
+    without_pods: bool = False
+    """It has pods, and they may not be read."""
+
+
+class Watch:
+    def __init__(self, readings: Readings) -> None:
+        self.written: dict[Key, Obj] = {}
+        """Each object as the step left it, or else as it was first seen."""
+        self._readings = readings
+        self._exits: dict[tuple[str, str], int] | None = None
+        self._old_pods: set[str] = set()
+        self._revisions: dict[str | None, str] = {}
+        self._missed: dict[Key, float] = {}
+
+    async def note_past(self, items: Sequence[Awaited]) -> None:
+        """Before the step writes: how often the pods that are already there have exited."""
+        holders = [each.before for each in items if each.goal is Goal.WELL and each.before]
+        controllers = {each.target: dict[str, str]() for each in items if each.goal is Goal.REFILLED}
+        holders += filter(None, (await self._readings.objects(controllers)).values())
+        pods = await self._readings.pods(each for each in holders if _type(each) in _HAVE_PODS)
+        self._note([*pods, *(Pod.of(each) for each in holders if _type(each) == kinds.PODS.type and uid_of(each))])
+
+    async def look(self, items: Sequence[Awaited], masked: Readings | None = None) -> list[Seen]:
+        """With `masked`, it reads through that, and the events too: only such a look's causes may be shown."""
+        readings, keys = masked or self._readings, [each.target.key for each in items if _has_pods(each)]
+        known = (self.written.get(each.target.key) or each.before for each in items)
+        labels = {each.target: dig(obj, "metadata", "labels") or {} for each, obj in zip(items, known, strict=True)}
+        holders = [self.written[key] for key in keys if key in self.written]
+        live, pods = await asyncio.gather(readings.objects(labels), readings.pods(holders))
+        if unknown := [obj for key in keys if key not in self.written and (obj := live[key])]:
+            pods = list({pod.uid: pod for pod in (*pods, *await readings.pods(unknown))}.values())
+        if self._exits is None:
+            self._note(pods)
+        if not masked:
+            self.written = {key: obj for key, obj in live.items() if obj} | self.written
+        events, _ = await asyncio.gather(self._events(items, live, readings, masked), self._find_revisions(items, live))
+        around = Surroundings(Pods(pods), events)
+        return [await self._seen(each, live[each.target.key], around, readings) for each in items]
+
+    def _note(self, pods: list[Pod]) -> None:
+        self._exits = {(pod.uid, each.cause.container): each.times for pod in pods for each in pod.exits}
+        self._old_pods = {pod.uid for pod in pods}
+
+    async def _events(
+        self, items: Sequence[Awaited], live: Mapping[Key, Obj | None], readings: Readings, masked: Readings | None
+    ) -> Events:
+        claims = (each.target for each in items if each.target.resource == kinds.CLAIMS and each.goal is Goal.WELL)
+        unbound = {each.namespace for each in claims if dig(live[each.key], "status", "phase") == "Pending"}
+        events = await readings.events(unbound, f"involvedObject.kind={kinds.CLAIMS.kind}")
+        if masked:
+            events += await readings.events({each.target.namespace for each in items} - {""}, "type=Warning")
+        return Events(events)
+
+    async def _find_revisions(self, items: Sequence[Awaited], live: Mapping[Key, Obj | None]) -> None:
+        keys = (each.target.key for each in items if each.goal is Goal.WELL and _has_pods(each))
+        workloads = (self.written[key] for key in keys if key in self.written and _observed(live[key]))
+        lacking = [
+            each for each in workloads if uid_of(each) not in self._revisions and self._readings.has_history(each)
+        ]
+        self._revisions |= await self._readings.revisions(lacking)
+
+    async def _seen(self, item: Awaited, obj: Obj | None, around: Surroundings, readings: Readings) -> Seen:
+        if item.goal is Goal.GONE:
+            return Seen(item, _going(obj) if obj and uid_of(obj) == uid_of(item.before) else _GONE)
+        if item.goal is Goal.REFILLED and (obj is None or terminating(obj)):
+            return Seen(item, _GONE)
+        written = self.written.get(item.target.key)
+        cleans_up = item.target.resource == kinds.JOBS and dig(written, "spec", "ttlSecondsAfterFinished") is not None
+        if cleans_up and (obj is None or terminating(obj)):
+            return await self._cleaned_up(item, uid_of(written), readings)
+        if obj is None or terminating(obj):
+            return Seen(item, _GONE, "has been deleted")
+        if item.goal is Goal.WELL and readings is self._readings and (drift := _drift(written or obj, obj)):
+            return Seen(item, _GONE, drift)
+        without_pods = _has_pods(item) and (kinds.PODS, item.target.namespace) in readings.refused
+        since = Since(item.before, self._exits or {}, self._revision(item, obj, around))
+        around = replace(around, pods=None if without_pods else around.pods, awaits=item.condition, since=since)
+        keeps_pods = item.target.resource.type in _KEEP_PODS
+        size = (obj["metadata"].get("generation"), wanted_pods(obj)) if keeps_pods else ()
+        pods = around.pods_of(obj) if keeps_pods or item.target.resource == kinds.PODS else None
+        ready_since = {pod.name: pod.ready_since for pod in pods or () if not pod.ended and not pod.deletion}
+        return Seen(item, judge(obj, around), "", size, ready_since, without_pods)
+
+    def _revision(self, item: Awaited, obj: Obj, around: Surroundings) -> str | None:
+        if item.goal is not Goal.WELL or item.target.resource not in kinds.WORKLOADS.values():
+            return None
+        if not _observed(obj):
+            return ""
+        if obj["kind"] == "StatefulSet":
+            return dig(obj, "status", "updateRevision") or ""
+        if revision := self._revisions.get(uid_of(obj)):
+            return revision
+        # Where its history doesn't tell, the revision is that of the newest pod that has come since the step began.
+        new = [pod for pod in around.pods_of(obj) or () if pod.uid not in self._old_pods]
+        if new:
+            return max(new, key=lambda pod: pod.created).revision
+        return None if dig(obj, "spec", "template") == dig(item.before, "spec", "template") else ""
+
+    async def _cleaned_up(self, item: Awaited, uid: str | None, readings: Readings) -> Seen:
+        """A Job with a short `ttlSecondsAfterFinished` can end and go between two looks. Its events stay."""
+        events = await readings.events([item.target.namespace], f"involvedObject.uid={uid}")
+        if any(event.reason == "Completed" for event in events):
+            return Seen(item, Health(State.WELL, "Complete"))
+        if any(event.type == "Warning" and event.reason != "FailedCreate" for event in events):
+            return Seen(item, Health(State.FAILED, "it has failed, and `ttlSecondsAfterFinished` has removed it"))
+        now = asyncio.get_running_loop().time()
+        if now - self._missed.setdefault(item.target.key, now) < _SECONDS_FOR_AN_EVENT:
+            return Seen(item, Health(State.NOT_YET, "it is gone, and no event says how it ended"))
+        return Seen(item, _GONE, "has been deleted before its end was seen")
+
+
+def _has_pods(item: Awaited) -> bool:
+    return item.goal is not Goal.GONE and item.target.resource.type in _HAVE_PODS
+
+
+def _type(obj: Obj) -> tuple[str, str]:
+    return obj["apiVersion"].rpartition("/")[0], obj["kind"]
+
+
+def _observed(obj: Obj | None) -> bool:
+    return bool(obj and (dig(obj, "status", "observedGeneration") or 0) >= obj["metadata"].get("generation", 1))
+
+
+def _going(obj: Obj) -> Health:
+    held = obj["metadata"].get("finalizers")
+    return Health(State.NOT_YET, "it is still terminating" + (f", held by the finalizers {some(held)}" if held else ""))
+
+
+def _drift(written: Obj, live: Obj) -> str:
+    """An autoscaler may resize a workload, and controllers may fill in what the step left open."""
+    if uid_of(written) != uid_of(live):
+        return "has been deleted and created again"
+    ours, theirs = written.get("spec"), live.get("spec")
+    if _type(live) in (kinds.JOBS.type, kinds.CLAIMS.type) or canonical(ours) == canonical(theirs):
+        return ""
+    if _type(live) in _KEEP_PODS:
+        if dig(ours, "template") != dig(theirs, "template"):
+            return "has been given another pod template"
+        return "has been scaled to zero" if dig(ours, "replicas") and not dig(theirs, "replicas") else ""
+    if _type(live) == kinds.PODS.type:
+        return "has been given another image" if images(ours or {}) != images(theirs or {}) else ""
+    edits = diff({"spec": ours}, {"spec": theirs})
+    changed = [
+        path_text(each.path[:2]) for each in edits if each.before is not ABSENT and each.path != ("spec", "replicas")
+    ]
+    return f"has been changed at {some(dict.fromkeys(changed))}" if changed else ""

@@ -1,0 +1,101 @@
+"""From pods' symptoms, and the events about them, to a few causes."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from gateway.health.pods import Exit, Pod
+from gateway.health.surroundings import Surroundings
+from gateway.health.verdict import STARTING, Cause
+from gateway.model.kubernetes.objects import Obj, uid_of
+from gateway.model.kubernetes.workloads import condition
+
+_RECENT_SECONDS = 600
+"""Twice the longest back-off: between two crashes a container is briefly Running."""
+_STARTING_SECONDS = 30
+_VAGUE = ("NotReady", "Pending")
+_PROBE = re.compile(r"(Startup|Readiness|Liveness) probe .*", re.DOTALL)
+
+
+def of_pods(pods: Iterable[Pod], around: Surroundings) -> list[Cause]:
+    """One for each symptom, container and image, with the pod that showed it last."""
+    groups: dict[tuple[str, str, object], list[tuple[bool, str, str, Cause]]] = defaultdict(list)
+    for pod in pods:
+        for cause, time in _of_pod(pod, around):
+            groups[cause.name, cause.container, cause.details.get("image")].append((cause.final, time, pod.name, cause))
+    causes = []
+    for members in groups.values():
+        *_, name, cause = max(members, key=lambda member: member[:2])
+        causes.append(replace(cause, pod=name, pods=len(members)))
+    return sorted(causes, key=lambda each: (not each.final, each.name == STARTING, each.name in _VAGUE, -each.pods))
+
+
+def of_creation(controller: Obj, around: Surroundings, *, lacks_pods: bool) -> list[Cause]:
+    """Why a controller can't make its pods. Its events stay for an hour after the cause has gone."""
+    message = condition(controller, "ReplicaFailure").get("message")
+    if not message and lacks_pods:
+        events = around.events.of(uid_of(controller))
+        message = next((event.message for event in events if event.reason == "FailedCreate"), None)
+    return [Cause("QuotaExceeded" if "exceeded quota" in message else "FailedCreate", message)] if message else []
+
+
+def _of_pod(pod: Pod, around: Surroundings) -> Iterator[tuple[Cause, str]]:
+    """Each with the time at which it showed."""
+    if pod.node in around.dead_nodes and not pod.ended:
+        yield Cause("NodeNotReady", details={"node": pod.node}), ""
+        return
+    if pod.deletion and around.seconds_since(pod.deletion) < _RECENT_SECONDS:
+        return
+    crashed = set()
+    for each in pod.exits:
+        new = each.times > around.since.exits.get((pod.uid, each.cause.container), 0) if around.since else each.down
+        recent = not around.since and each.ended and around.seconds_since(each.ended) < _RECENT_SECONDS
+        if new or recent or each.down:
+            crashed.add(each.cause.container)
+            final = new and not pod.retries
+            if killer := _killed_by(pod, each, around):
+                yield replace(killer, final=final), each.ended
+            yield replace(each.cause, final=final), each.ended
+    for cause in pod.symptoms:
+        if cause.name not in _VAGUE:
+            yield cause, ""
+        elif cause.container not in crashed:
+            yield _explained(pod, cause, around), ""
+
+
+def _killed_by(pod: Pod, end: Exit, around: Surroundings) -> Cause | None:
+    """A readiness probe kills nothing, and neither did a probe that last failed in an earlier run."""
+    if end.cause.name == "OOMKilled":
+        return None
+    failures = _probe_failures(pod, end.cause.container, around, since=end.started)
+    return next((each for each in failures if "readinessProbe" not in each.details), None)
+
+
+def _explained(pod: Pod, cause: Cause, around: Surroundings) -> Cause:
+    """What the events add to "not ready", and how long it has been starting."""
+    age = around.seconds_since(pod.created)
+    failures = list(_probe_failures(pod, cause.container, around)) if cause.container else []
+    if failure := min(failures, key=lambda each: "livenessProbe" in each.details, default=None):
+        return replace(failure, details=cause.details | failure.details, previous_log=False)
+    details = cause.details | {"age": _duration(age)}
+    # Before any container runs, only an event says what holds the pod up, such as a volume.
+    warning = next((event for event in around.events.of(pod.uid) if event.reason.startswith("Failed")), None)
+    if cause.name == "Pending" and warning and warning.reason != "FailedScheduling":
+        return replace(cause, message=f"{warning.reason}: {warning.message}", details=details)
+    return replace(cause, name=STARTING if age < _STARTING_SECONDS else cause.name, details=details)
+
+
+def _probe_failures(pod: Pod, container: str, around: Surroundings, since: str = "") -> Iterator[Cause]:
+    """Newest first. The kubelet puts a prefix on a message once it has combined similar events."""
+    probes = pod.probes.get(container, {})
+    for event in around.events.of(pod.uid):
+        if event.reason == "Unhealthy" and event.time >= since and (found := _PROBE.search(event.message)):
+            probe = f"{found[1].lower()}Probe"
+            if event.container == container or (not event.container and probe in probes):
+                yield Cause("ProbeFailing", found[0], {probe: probes.get(probe)}, container=container)
+
+
+def _duration(seconds: int) -> str:
+    units = ((86400, "d"), (3600, "h"), (60, "m"))
+    return next((f"{seconds // size}{unit}" for size, unit in units if seconds >= 2 * size), f"{seconds}s")

@@ -1,0 +1,175 @@
+"""As little of a pod as a judgement needs, since there may be thousands, and what its status says is wrong."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from gateway.health.verdict import Cause
+from gateway.model.kubernetes.objects import Obj, controller_of, dig
+from gateway.model.kubernetes.workloads import condition, containers, finished, revision_label
+
+_ON_ITS_WAY = (None, "ContainerCreating", "PodInitializing", "CrashLoopBackOff")
+_NEVER_STARTS = ("InvalidImageName", "ErrImageNeverPull")
+_PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
+
+
+class Exit(NamedTuple):
+    """A container's last exit, other than one that it was meant to make."""
+
+    cause: Cause
+    times: int
+    started: str
+    ended: str
+    down: bool
+    """It has not run since."""
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    namespace: str
+    name: str
+    uid: str
+    labels: dict[str, str]
+    owners: tuple[tuple[str, str], ...]
+    """By kind and name: its controller, and then the Deployment of that."""
+    revision: str
+    node: str
+    created: str
+    ready_since: str | None
+    """None unless it is ready."""
+    ended: bool
+    completed: bool
+    retries: bool
+    """It runs to an end, and is started again if it fails."""
+    symptoms: tuple[Cause, ...]
+    exits: tuple[Exit, ...]
+    deletion: str
+    """When it should be gone, if it is being deleted."""
+    claims: tuple[str, ...]
+    ports: tuple[tuple[str, int], ...]
+    probes: dict[str, Obj]
+    """By container. Only those of a pod that has symptoms or exits."""
+
+    @property
+    def ready(self) -> bool:
+        return self.ready_since is not None
+
+    @classmethod
+    def of(cls, pod: Obj) -> Self:
+        metadata, spec, ready = pod["metadata"], pod["spec"], condition(pod, "Ready")
+        deletion, completed = metadata.get("deletionTimestamp", ""), _completed(pod)
+        exits = () if deletion or completed else _exits(pod)
+        symptoms = () if completed and not deletion else _symptoms(pod, exits)
+        claims = (dig(volume, "persistentVolumeClaim", "claimName") for volume in spec.get("volumes") or ())
+        ports = (port for container in containers(spec) for port in container.get("ports") or ())
+        ill = containers(spec) if symptoms or exits else ()
+        return cls(
+            namespace=metadata["namespace"],
+            name=metadata["name"],
+            uid=metadata["uid"],
+            labels=metadata.get("labels") or {},
+            owners=_owners(pod),
+            revision=revision_label(pod),
+            node=spec.get("nodeName", ""),
+            created=metadata["creationTimestamp"],
+            ready_since=ready.get("lastTransitionTime") or "" if ready.get("status") == "True" else None,
+            ended=finished(pod) or completed,
+            completed=completed,
+            retries=spec.get("restartPolicy") == "OnFailure" and not finished(pod),
+            symptoms=symptoms,
+            exits=exits,
+            deletion=deletion,
+            claims=tuple(filter(None, claims)),
+            ports=tuple((port.get("name", ""), port["containerPort"]) for port in ports),
+            probes={each["name"]: {key: each[key] for key in _PROBES if key in each} for each in ill},
+        )
+
+
+def _owners(pod: Obj) -> tuple[tuple[str, str], ...]:
+    if not (owner := controller_of(pod)):
+        return ()
+    direct, suffix = (owner["kind"], owner["name"]), f"-{revision_label(pod)}"
+    if owner["kind"] == "ReplicaSet" and owner["name"].endswith(suffix):
+        return direct, ("Deployment", owner["name"].removesuffix(suffix))
+    return (direct,)
+
+
+def _statuses(pod: Obj) -> list[tuple[Obj, Obj, str]]:
+    """Each container, its status, and whether it is an `init` container, a `sidecar` or an `app`."""
+    found = []
+    for group, field in (("initContainers", "initContainerStatuses"), ("containers", "containerStatuses")):
+        specs = {each["name"]: each for each in pod["spec"].get(group) or ()}
+        for status in dig(pod, "status", field) or ():
+            if spec := specs.get(status["name"]):
+                early = "sidecar" if spec.get("restartPolicy") == "Always" else "init"
+                found.append((spec, status, "app" if group == "containers" else early))
+    return found
+
+
+def _exit_codes(pod: Obj) -> list[int | None]:
+    """Those of the app's containers, if the pod runs to an end. Its phase follows only once its sidecars have gone."""
+    if pod["spec"].get("restartPolicy", "Always") == "Always":
+        return [None]
+    return [dig(each, "state", "terminated", "exitCode") for each in dig(pod, "status", "containerStatuses") or [{}]]
+
+
+def _completed(pod: Obj) -> bool:
+    return dig(pod, "status", "phase") == "Succeeded" or set(_exit_codes(pod)) == {0}
+
+
+def _exits(pod: Obj) -> tuple[Exit, ...]:
+    found = []
+    # The kubelet stops the sidecars of a pod that has ended, so how they exit says nothing.
+    over = finished(pod) or None not in _exit_codes(pod)
+    for container, status, role in _statuses(pod):
+        ended, restarts = dig(status, "state", "terminated"), status.get("restartCount", 0)
+        last = ended or dig(status, "lastState", "terminated") or {}
+        backing_off = dig(status, "state", "waiting", "reason") == "CrashLoopBackOff"
+        meant_to_end = role == "init" or (role == "app" and pod["spec"].get("restartPolicy", "Always") != "Always")
+        if meant_to_end and last and not last.get("exitCode"):
+            continue
+        if not (last or restarts or backing_off) or (role == "sidecar" and over):
+            continue
+        name = "CrashLoopBackOff" if backing_off else "Crashed"
+        details = {"image": container.get("image"), "exitCode": last.get("exitCode"), "restarts": restarts}
+        if last.get("reason") == "OOMKilled":
+            name, details["memoryLimit"] = "OOMKilled", dig(container, "resources", "limits", "memory") or "none"
+        cause = Cause(name, last.get("message") or "", details, container=status["name"], previous_log=not ended)
+        down = dig(status, "state", "running") is None
+        found.append(Exit(cause, restarts + down, last.get("startedAt") or "", last.get("finishedAt") or "", down))
+    return tuple(found)
+
+
+def _symptoms(pod: Obj, exits: tuple[Exit, ...]) -> tuple[Cause, ...]:
+    metadata, spec, status = pod["metadata"], pod["spec"], pod.get("status") or {}
+    node = {"node": spec.get("nodeName")}
+    if "deletionTimestamp" in metadata:
+        return (Cause("StuckTerminating", details=node | {"finalizers": metadata.get("finalizers")}),)
+    if status.get("reason"):
+        return (Cause(status["reason"], status.get("message") or ""),)
+    if (ready := condition(pod, "Ready")).get("status") == "True":
+        return ()
+    if (scheduled := condition(pod, "PodScheduled")).get("status") == "False":
+        requests = {each["name"]: dig(each, "resources", "requests") for each in containers(spec)}
+        details = {"requests": {name: each for name, each in requests.items() if each}}
+        details["nodeSelector"] = spec.get("nodeSelector")
+        return (Cause(scheduled.get("reason") or "Unschedulable", scheduled.get("message") or "", details),)
+    symptoms = tuple(filter(None, (_of_container(*each) for each in _statuses(pod))))
+    if symptoms or any(each.down for each in exits):
+        return symptoms
+    # The node controller marks only the pod as not ready. A kubelet marks its containers too, or gives a reason.
+    if condition(pod, "ContainersReady").get("status") == "True" and ready and not ready.get("reason"):
+        return (Cause("NodeNotReady", details=node),)
+    name = "Pending" if status.get("phase", "Pending") == "Pending" else "NotReady"
+    return (Cause(name, ready.get("message") or "", node),)
+
+
+def _of_container(container: Obj, status: Obj, role: str) -> Cause | None:
+    name, image = status["name"], {"image": container.get("image")}
+    if (reason := dig(status, "state", "waiting", "reason")) not in _ON_ITS_WAY:
+        message = dig(status, "state", "waiting", "message") or ""
+        reason = "ImagePullBackOff" if reason == "ErrImagePull" else reason
+        return Cause(reason, message, image, final=reason in _NEVER_STARTS, container=name)
+    if dig(status, "state", "running") is None or (status.get("ready") and role != "init"):
+        return None
+    message = "the init container has not finished" if role == "init" else ""
+    return Cause("NotReady", message, image, container=name, previous_log=False)

@@ -1,0 +1,89 @@
+"""What has been read besides the object that is judged. One value serves any number of objects."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from gateway.health.pods import Pod
+from gateway.model.kubernetes.events import Event
+from gateway.model.kubernetes.objects import Obj, dig
+from gateway.model.kubernetes.selectors import selects
+
+
+def pod_selector(obj: Obj) -> Obj | None:
+    """The selector of a Service or of a controller of pods. Kubernetes ignores that of an ExternalName Service."""
+    selector: Obj | None = dig(obj, "spec", "selector")
+    if obj["kind"] != "Service":
+        return selector
+    return {"matchLabels": selector} if selector and obj["spec"].get("type") != "ExternalName" else None
+
+
+class Pods:
+    """Indexed, so that judging many objects takes time in proportion to their pods."""
+
+    def __init__(self, pods: Iterable[Pod], *, complete: bool = True) -> None:
+        self.complete = complete
+        self._by_owner: dict[tuple[str, ...], list[Pod]] = defaultdict(list)
+        self._by_label: dict[tuple[str, ...], list[Pod]] = defaultdict(list)
+        for pod in pods:
+            for owner in pod.owners:
+                self._by_owner[pod.namespace, *owner].append(pod)
+            for label in pod.labels.items():
+                self._by_label[pod.namespace, *label].append(pod)
+
+    def of(self, obj: Obj) -> list[Pod]:
+        """Those that a controller owns, or the running ones that a Service selects."""
+        if not (selector := pod_selector(obj)):
+            return []
+        namespace = obj["metadata"]["namespace"]
+        if obj["kind"] == "Service":
+            fewest = min(
+                (self._by_label.get((namespace, *each), []) for each in obj["spec"]["selector"].items()), key=len
+            )
+            candidates = [pod for pod in fewest if not pod.ended]
+        else:
+            candidates = self._by_owner.get((namespace, obj["kind"], obj["metadata"]["name"]), [])
+        return [pod for pod in candidates if selects(selector, pod.labels)]
+
+
+class Events:
+    def __init__(self, events: Iterable[Event] = ()) -> None:
+        self._by_subject: dict[str, list[Event]] = defaultdict(list)
+        for event in sorted(events, reverse=True):
+            self._by_subject[event.subject_uid].append(event)
+
+    def of(self, uid: str | None) -> Sequence[Event]:
+        """Newest first."""
+        return self._by_subject.get(uid or "", ())
+
+
+@dataclass(frozen=True, slots=True)
+class Since:
+    """A change whose result is judged. What was wrong before it is not held against it."""
+
+    before: Obj | None
+    exits: Mapping[tuple[str, str], int]
+    """How often each container had exited, by pod UID and name."""
+    revision: str | None = None
+    """The label of the pods that answer for the change. None for all; "" while there are none."""
+
+
+@dataclass(frozen=True, slots=True)
+class Surroundings:
+    pods: Pods | None = None
+    """None if they could not be read."""
+    events: Events = field(default_factory=Events)
+    dead_nodes: Collection[str] = ()
+    awaits: str = ""
+    """The condition that a custom resource must report, if that is known."""
+    since: Since | None = None
+    now: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    def pods_of(self, obj: Obj) -> list[Pod] | None:
+        if obj["kind"] == "Pod":
+            return [Pod.of(obj)]
+        return None if self.pods is None else self.pods.of(obj)
+
+    def seconds_since(self, time: str) -> int:
+        return max(int((self.now - datetime.fromisoformat(time)).total_seconds()), 0)
