@@ -169,7 +169,7 @@ async def test_sigkill_at_each_point_of_a_write_leaves_a_true_record(start_gatew
     replica = await start_gateway(state=gateway.settings.state)
     await cluster.apply(deployment("web", namespace))
     other = Rig(replica, await replica.agent(), await replica.person(), proxy, cluster, namespace)
-    alive = await other.agent.propose(retag(namespace, "web", "2-crash", wait=3600))
+    alive = await other.agent.propose(retag(namespace, "web", "2-unready", wait=3600))
     await other.approver.approve(alive, run=True)
 
     holds, calls = {}, []

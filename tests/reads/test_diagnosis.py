@@ -215,7 +215,8 @@ async def test_what_the_caller_may_not_read_is_skipped_and_named(diagnosed, gate
 
     _, result = await diagnosed("CrashLoopBackOff", *objects, by=await gateway.agent(identity=identity))
 
-    assert result["skipped"] == dict.fromkeys(["events", "configmaps", "revisions", "log"], "FORBIDDEN")
+    parts = ["events", "autoscalers", "configmaps", "revisions", "log", "nodes"]
+    assert result["skipped"] == dict.fromkeys(parts, "FORBIDDEN")
     assert not result.keys() & {"events", "log", "revision"}
 
 
