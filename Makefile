@@ -3,17 +3,22 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
 PROGRAM = $$($(BIN)/python -m gateway.programs $(1))
 
-.PHONY: demo test test-nodes lint bench soak docs browser
+.PHONY: demo test suite programs test-nodes lint bench soak docs browser
 
 demo: .venv/product
 	$(BIN)/plangate demo
 
-test: lint browser
-	$(BIN)/python -m gateway.programs >/dev/null
+# The linters use one core, so they run while the suite downloads, installs and starts.
+test: .venv/development
+	$(MAKE) --no-print-directory --jobs=3 lint suite
+
+# Unless told not to, xdist leaves the files of a single long test for the end, when one core has nothing left to do.
+suite: programs browser
 	$(BIN)/python -m compileall -q gateway
-	$(BIN)/plangate policy test --policies policies
-	$(call PROGRAM,opa) test --bundle policies --coverage --threshold 100 >/dev/null
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+
+programs: .venv/development
+	$(BIN)/python -m gateway.programs >/dev/null
 
 # These tests mostly wait, so they have more workers than a machine has cores.
 test-nodes: browser
@@ -28,6 +33,7 @@ lint: .venv/development
 	$(call PROGRAM,opa) check --strict --schema opa/schemas --bundle policies
 	$(call PROGRAM,opa) check --strict opa/system opa/main
 	REGAL_DISABLE_VERSION_CHECK=1 $(call PROGRAM,regal) lint policies opa
+	$(BIN)/plangate policy test --policies policies
 
 bench: .venv/development
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -1,10 +1,16 @@
+import gc
+import os
 import secrets
 from contextlib import AsyncExitStack
+from functools import cache
 
+import httpcore2
 import pytest
+from argon2 import PasswordHasher, profiles
 from hypothesis import HealthCheck, settings
 
 from gateway.sandbox import Sandbox
+from gateway.store import credentials
 from tests.harness.cluster import Cluster
 from tests.harness.gateway import gateway_here, gateway_process
 from tests.harness.postgres import Postgres
@@ -15,6 +21,20 @@ settings.register_profile(
     "plangate", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("plangate")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _spare_the_processor():
+    """Costs that no test is about. A `plangate serve` in a process of its own still hashes at full strength."""
+    gc.freeze()
+    gc.set_threshold(5000)  # As `plangate serve` has it.
+    with pytest.MonkeyPatch.context() as patch:
+        # It halves the time of `opa test`, and takes a sixth off the control plane's.
+        patch.setenv("GOGC", os.environ.get("GOGC", "400"))
+        # Each person would cost 0.3 s, and each HTTP client 20 ms to read the system's certificates.
+        patch.setattr(credentials, "_HASHER", PasswordHasher.from_parameters(profiles.CHEAPEST))
+        patch.setattr(httpcore2, "default_ssl_context", cache(httpcore2.default_ssl_context))
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -59,6 +59,7 @@ async def test_a_plan_holds_100_steps(agent, namespace):
     one_more = await agent.refused("append_step_to_plan", planId=draft["planId"], **steps[100])
 
     assert {(error.code, "100 steps" in error.message) for error in (at_once, one_more)} == {("TOO_LARGE", True)}
+    assert len((await agent.status(draft))["steps"]) == 100
 
 
 async def test_a_plan_holds_5000_changes(agent, namespace):

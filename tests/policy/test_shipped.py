@@ -5,7 +5,6 @@ from gateway.policy.bench.verify import run_tests
 from gateway.policy.layout import HEADS, heads_of
 from gateway.policy.shipped import POLICIES
 from gateway.policy.source import Source
-from gateway.programs import program
 from gateway.tools.registry import cluster_tools
 from tests.policy.support import AGENT, ROOT, run
 
@@ -37,12 +36,6 @@ def test_the_rego_tests_pass_and_cover_every_line():
     result = run("opa", "test", "--bundle", "policies", "--coverage", "--threshold=100")
     assert result.returncode == 0, result.stdout[:2000]
     assert json.loads(result.stdout)["coverage"] == 100
-
-
-def test_the_rego_is_formatted_and_regal_finds_nothing():
-    assert run("opa", "fmt", "--list", "policies", "opa").stdout == ""
-    result = run(program("regal"), "lint", "policies", "opa", REGAL_DISABLE_VERSION_CHECK="1")
-    assert result.returncode == 0, result.stdout
 
 
 async def test_the_shipped_tests_pass_whatever_the_settings(folder):

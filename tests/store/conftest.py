@@ -1,5 +1,4 @@
 import pytest
-from argon2 import PasswordHasher, profiles
 
 from gateway.settings import Settings
 from gateway.store.store import Store
@@ -21,8 +20,3 @@ async def store(settings):
 async def replica(settings, store):
     async with Store.open(settings) as opened:
         yield opened
-
-
-@pytest.fixture
-def cheap_hashes(monkeypatch):
-    monkeypatch.setattr("gateway.store.credentials._HASHER", PasswordHasher.from_parameters(profiles.CHEAPEST))

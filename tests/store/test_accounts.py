@@ -14,7 +14,6 @@ from gateway.store.sessions import IDLE, LIFETIME, MAX_FAILURES, WINDOW, Throttl
 from gateway.welcome import FIRST_GROUPS
 from tests.store.samples import PASSWORD, entries, plan, sql, step
 
-pytestmark = pytest.mark.usefixtures("cheap_hashes")
 ISSUER = "https://id.example.com"
 
 

@@ -38,15 +38,6 @@ async def test_a_full_plan_fits_in_an_answer(cluster, namespace, agent):
     assert answer["steps"][-1]["warnings"] == ["1 more on the plan's page"]
 
 
-async def test_the_step_after_the_last_is_refused(namespace, agent):
-    plan, request = await agent.call("create_plan", description="Many steps"), delete(configmap("absent", namespace))
-    for _ in range(100):
-        await agent.call("append_step_to_plan", planId=plan["planId"], **request)
-
-    assert (await agent.refused("append_step_to_plan", planId=plan["planId"], **request)).code == "TOO_LARGE"
-    assert len((await agent.status(plan))["steps"]) == 100
-
-
 async def test_the_most_changes_fit_in_an_answer(namespace, group, agent):
     contents = (widget(group, f"{'w' * 200}-{n}", namespace) for n in range(4999))
 
