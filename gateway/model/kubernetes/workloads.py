@@ -6,13 +6,18 @@ _TEMPLATES = (("spec", "template"), ("spec", "jobTemplate", "spec", "template"),
 _HASH_LABELS = ("pod-template-hash", "controller-revision-hash")
 
 
-def pod_spec(obj: Obj | None) -> Obj | None:
-    """The spec of a Pod, or of the pod template of any kind."""
+def pod_template(obj: Obj | None) -> Obj | None:
+    """A Pod itself, or the pod template of any kind."""
     for path in _TEMPLATES:
-        spec = dig(obj, *path, "spec")
-        if isinstance(spec, dict) and "containers" in spec:
-            return spec
+        template: Obj | None = dig(obj, *path)
+        if isinstance(spec := dig(template, "spec"), dict) and "containers" in spec:
+            return template
     return None
+
+
+def pod_spec(obj: Obj | None) -> Obj | None:
+    template = pod_template(obj)
+    return template["spec"] if template else None
 
 
 def containers(spec: Obj) -> list[Obj]:
