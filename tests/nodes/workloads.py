@@ -15,11 +15,14 @@ UNTIL_STOPPED = "trap 'exit 0' TERM; sleep inf & wait"
 
 _START = 'echo "INFO starting $VERSION"'
 _SERVE = f'{_START}; echo "$VERSION" > /tmp/index.html; httpd -p {PORT} -h /tmp; echo "INFO listening on {PORT}"'
-# By tag. `crash`, `unready` and `missing` mean the same to the simulated nodes: any other tag can't be pulled.
+# By tag; any other can't be pulled. `crash`, `exited` and `unready` mean the same to the simulated nodes.
+# All write to stdout alone, since a runtime does not keep the order between that and stderr.
 COMMANDS = {
     **dict.fromkeys(("1.0.0", "2.0.0", "3.0.0"), f"{_SERVE}; {UNTIL_STOPPED}"),
-    "2.0.0-crash": f'{_START}; echo "FATAL could not start: exiting with code 1" >&2; exit 1',
-    "2.0.0-late": f'trap "exit 0" TERM; {_SERVE}; sleep 5 & wait; echo "FATAL lost the database" >&2; exit 1',
+    **dict.fromkeys(
+        ("2.0.0-crash", "2.0.0-exited"), f'{_START}; echo "FATAL could not start: exiting with code 1"; exit 1'
+    ),
+    "2.0.0-late": f'trap "exit 0" TERM; {_SERVE}; sleep 5 & wait; echo "FATAL lost the database"; exit 1',
     "2.0.0-unready": f"{_START}; httpd -p {PORT} -h /tmp; {UNTIL_STOPPED}",  # answers 404
     "done": f'{_START}; echo "INFO done"',
 }

@@ -100,12 +100,18 @@ async def test_a_crashing_init_container_holds_the_pod_back(cluster, namespace):
             "CreateContainerConfigError",
             "Failed",
         ),
-        ({}, [{"name": "files", "secret": {"secretName": "late"}}], "ContainerCreating", "FailedMount"),
+        (
+            {"volumeMounts": [{"name": "files", "mountPath": "/files"}]},
+            [{"name": "files", "secret": {"secretName": "late"}}],
+            "ContainerCreating",
+            "FailedMount",
+        ),
     ],
 )
 async def test_a_pod_waits_for_what_it_refers_to(cluster, namespace, container, volumes, waiting, event):
     optional = {"name": "extra", "configMap": {"name": "never", "optional": True}}
-    spec = {"containers": [{"name": "app", "image": "app:1", **container}], "volumes": [optional, *volumes]}
+    other = {"name": "other", "image": "app:1", "volumeMounts": [{"name": "extra", "mountPath": "/extra"}]}
+    spec = {"containers": [{"name": "app", "image": "app:1", **container}, other], "volumes": [optional, *volumes]}
     await cluster.apply([secret("keys", namespace, early="1"), pod("app", namespace, **spec)])
 
     status = await reported(cluster, "app", namespace)

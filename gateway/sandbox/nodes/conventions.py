@@ -10,6 +10,7 @@ PREFIX = "sandbox.plangate.dev/"
 
 class Symptom(StrEnum):
     CRASH = "crash"
+    EXITED = "exited"
     OOM = "oom"
     MISSING = "missing"
     UNREADY = "unready"

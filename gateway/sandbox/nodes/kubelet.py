@@ -7,9 +7,10 @@ from ipaddress import ip_network
 from itertools import count
 
 from gateway.sandbox.api import REQUEST_ERRORS, Api, ApiError, Json, path_of, timestamp
+from gateway.sandbox.nodes.containers import RESTARTS, WarningEvent
 from gateway.sandbox.nodes.conventions import annotation, is_ignored
-from gateway.sandbox.nodes.references import unmet_references
-from gateway.sandbox.nodes.status import RESTARTS, Report, WarningEvent
+from gateway.sandbox.nodes.references import Unmet, unmet_references
+from gateway.sandbox.nodes.status import Report, closed_gates
 
 _POD_NETWORK = ip_network("10.128.0.0/9")
 _WORKERS = 16
@@ -67,8 +68,7 @@ class Kubelet:
             return True
         if "deletionTimestamp" in metadata:
             return not metadata.get("deletionGracePeriodSeconds")
-        ended = pod["status"].get("phase") in ("Succeeded", "Failed")
-        return ended or self._reported.get(metadata["uid"]) == _inputs(pod)
+        return _has_ended(pod) or self._reported.get(metadata["uid"]) == _inputs(pod)
 
     async def _work(self) -> None:
         while True:
@@ -90,13 +90,16 @@ class Kubelet:
         """False while the pod waits for a ConfigMap or Secret."""
         uid, path = pod["metadata"]["uid"], path_of(pod)
         if "deletionTimestamp" in pod["metadata"]:
+            # Only a pod that a finalizer keeps is there to be read afterwards.
+            if pod["metadata"].get("finalizers") and not _has_ended(pod):
+                await self._api.set_status(path, uid, Report(pod, self._address(pod), Unmet()).status)
             await self._api.send("DELETE", path, {"gracePeriodSeconds": 0, "preconditions": {"uid": uid}})
             return True
         unmet = await unmet_references(self._api, pod)
         outcome = (*_inputs(pod), unmet) if unmet else _inputs(pod)
         if self._reported.get(uid) == outcome:
             return await self._api.find(path) is None
-        report = Report(pod, pod["status"].get("podIP") or str(_POD_NETWORK[next(self._addresses)]), unmet)
+        report = Report(pod, self._address(pod), unmet)
         # The status goes last, so that whoever waits for it finds the events and metrics there.
         for warning in report.warnings:
             await self._warn(pod, warning)
@@ -104,6 +107,9 @@ class Kubelet:
         await self._api.set_status(path, uid, report.status)
         self._reported[uid] = outcome
         return not unmet
+
+    def _address(self, pod: Json) -> str:
+        return pod["status"].get("podIP") or str(_POD_NETWORK[next(self._addresses)])
 
     async def _warn(self, pod: Json, warning: WarningEvent) -> None:
         metadata, node, now = pod["metadata"], pod["spec"]["nodeName"], timestamp()
@@ -141,7 +147,10 @@ class Kubelet:
         )
 
 
+def _has_ended(pod: Json) -> bool:
+    return pod["status"].get("phase") in ("Succeeded", "Failed")
+
+
 def _inputs(pod: Json) -> tuple[object, ...]:
     """All that can change in a pod and alter its status here."""
-    containers = (*pod["spec"].get("initContainers", []), *pod["spec"]["containers"])
-    return annotation(pod, "symptom"), *(container["image"] for container in containers)
+    return annotation(pod, "symptom"), pod["metadata"].get("generation"), closed_gates(pod)

@@ -44,6 +44,9 @@ def _invented_log(pod: Json, container: str, previous: bool) -> tuple[str, str]:
     subject = f'container "{container}" in pod "{pod["metadata"]["name"]}"'
     if previous and not last:
         raise web.HTTPBadRequest(text=f"previous terminated {subject} not found")
+    if previous and last and "terminated" in state:
+        # A kubelet keeps one dead container, and has sent its status line before it finds the other gone.
+        raise web.HTTPOk(text=f"unable to retrieve container logs for {last['containerID']}")
     run = last if previous else state.get("running") or state.get("terminated") or last
     if not run:
         reason = state.get("waiting", {}).get("reason", "ContainerCreating")

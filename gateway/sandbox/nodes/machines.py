@@ -8,10 +8,10 @@ from gateway.sandbox.nodes.conventions import is_ignored
 
 _CAPACITY = {"cpu": "64", "memory": "256Gi", "ephemeral-storage": "1Ti", "pods": "20000"}
 _CONDITIONS = (
-    ("MemoryPressure", "False", "KubeletHasSufficientMemory"),
-    ("DiskPressure", "False", "KubeletHasNoDiskPressure"),
-    ("PIDPressure", "False", "KubeletHasSufficientPID"),
-    ("Ready", "True", "KubeletReady"),
+    ("MemoryPressure", "False", "KubeletHasSufficientMemory", "kubelet has sufficient memory available"),
+    ("DiskPressure", "False", "KubeletHasNoDiskPressure", "kubelet has no disk pressure"),
+    ("PIDPressure", "False", "KubeletHasSufficientPID", "kubelet has sufficient PID available"),
+    ("Ready", "True", "KubeletReady", "kubelet is posting ready status"),
 )
 
 
@@ -53,7 +53,9 @@ class Machines:
         return {
             "capacity": _CAPACITY,
             "allocatable": _CAPACITY,
-            "conditions": [{"type": kind, "status": value, "reason": why, **times} for kind, value, why in _CONDITIONS],
+            "conditions": [
+                dict(zip(("type", "status", "reason", "message"), row, strict=True)) | times for row in _CONDITIONS
+            ],
             "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}, {"type": "Hostname", "address": name}],
             **self._endpoints,
             "nodeInfo": {

@@ -35,11 +35,13 @@ async def unmet_references(api: Api, pod: Json) -> Unmet:
                     return f"couldn't find key {entry['key']} in {kind} {namespace}/{name}"
         return ""
 
-    for volume in spec.get("volumes", []):
+    containers = (*spec.get("initContainers", []), *spec["containers"])
+    mounted = {mount["name"] for container in containers for mount in container.get("volumeMounts", [])}
+    for volume in (volume for volume in spec.get("volumes", []) if volume["name"] in mounted):
         if problem := await first_problem(_references([volume, *volume.get("projected", {}).get("sources", [])], "")):
             return Unmet(volume=f'MountVolume.SetUp failed for volume "{volume["name"]}" : {problem}')
     unmet = Unmet()
-    for container in (*spec.get("initContainers", []), *spec["containers"]):
+    for container in containers:
         whole = _references(container.get("envFrom", []), "Ref")
         single = _references([variable.get("valueFrom", {}) for variable in container.get("env", [])], "KeyRef")
         if problem := await first_problem(whole) or await first_problem(single):

@@ -1,117 +1,92 @@
 """The status and Warning events that a kubelet would report for a pod. No I/O."""
 
-from dataclasses import dataclass
-from hashlib import sha256
-
 from gateway.sandbox.api import Json, timestamp
-from gateway.sandbox.nodes.conventions import Symptom, symptom_of
+from gateway.sandbox.nodes.containers import Container, WarningEvent
 from gateway.sandbox.nodes.references import Unmet
-
-RESTARTS = 5
-
-
-@dataclass(frozen=True)
-class WarningEvent:
-    reason: str
-    message: str
-    field_path: str = ""
 
 
 class Report:
     def __init__(self, pod: Json, ip: str, unmet: Unmet) -> None:
-        self.warnings = [WarningEvent("FailedMount", unmet.volume)] if unmet.volume else []
-        self._pod, self._unmet, self._now = pod, unmet, timestamp()
-        spec = pod["spec"]
+        self._pod, self._deleted = pod, "deletionTimestamp" in pod["metadata"]
+        self._init, self._main = (
+            [Container(pod, spec, group) for spec in pod["spec"].get(group, [])]
+            for group in ("initContainers", "containers")
+        )
+        everyone = (*self._init, *self._main)
+        for container in () if unmet.volume or self._deleted else everyone:
+            container.start(unmet.environments.get(container.name))
+            if container.is_init and not container.lets_the_next_start:
+                break
+        if self._deleted or self._phase() in ("Succeeded", "Failed"):
+            for container in everyone:
+                container.stop()
 
-        held, initializers = bool(unmet.volume), []
-        for container in spec.get("initContainers", []):
-            initializers.append(self._container(container, "initContainers", held))
-            held = held or not initializers[-1]["ready"]
-        containers = [self._container(container, "containers", held) for container in spec["containers"]]
-        phase = _phase(initializers, containers)
-        unready = [status["name"] for status in containers if not status["ready"]]
-        incomplete = [status["name"] for status in initializers if not status["ready"]]
-        readiness = _problem("ContainersNotReady", "unready", unready)
-        if phase == "Succeeded":
-            readiness = {"reason": "PodCompleted", "message": None}
+        self.warnings = [WarningEvent("FailedMount", unmet.volume)] if unmet.volume else []
+        self.warnings += [warning for container in everyone for warning in container.warnings]
         self.status: Json = {
-            "phase": phase,
+            "phase": self._phase(),
             "observedGeneration": pod["metadata"].get("generation"),
-            "conditions": [
-                self._condition("PodScheduled", {}),
-                self._condition("Initialized", _problem("ContainersNotInitialized", "incomplete", incomplete)),
-                self._condition("ContainersReady", readiness),
-                self._condition("Ready", readiness),
-            ],
+            "conditions": [self._condition(kind, fields) for kind, fields in self._conditions(unmet).items()],
             "hostIP": "127.0.0.1",
             "hostIPs": [{"ip": "127.0.0.1"}],
             **({} if unmet.volume else {"podIP": ip, "podIPs": [{"ip": ip}]}),
-            "startTime": pod["status"].get("startTime", self._now),
-            "initContainerStatuses": initializers,
-            "containerStatuses": containers,
+            "startTime": pod["status"].get("startTime", timestamp()),
+            "initContainerStatuses": [container.status for container in self._init],
+            "containerStatuses": [container.status for container in self._main],
         }
 
-    def _condition(self, kind: str, problem: Json) -> Json:
-        condition = {"type": kind, "status": str(not problem), "lastTransitionTime": self._now}
-        return condition | (problem or {"reason": None, "message": None})
+    def _phase(self) -> str:
+        codes = [container.exit_code for container in self._main]
+        if all(code == 0 for code in codes):
+            return "Succeeded"
+        if self._deleted or None not in codes or any(each.exit_code for each in self._init if not each.is_sidecar):
+            return "Failed"
+        return "Running" if all("containerID" in container.status for container in self._main) else "Pending"
 
-    def _container(self, container: Json, group: str, held: bool) -> Json:
-        metadata, spec = self._pod["metadata"], self._pod["spec"]
-        name, image, symptom = container["name"], container["image"], symptom_of(self._pod, container)
-        status = {"name": name, "image": image, "imageID": "", "ready": False, "started": False, "restartCount": 0}
+    def _conditions(self, unmet: Unmet) -> dict[str, Json]:
+        phase = self._phase()
+        serving = (*(each for each in self._init if each.is_sidecar), *self._main)
+        begun = any("containerID" in container.status for container in self._main)
+        incomplete = [each.name for each in self._init if not (begun or each.lets_the_next_start)]
+        initialized = _unless("ContainersNotInitialized", "incomplete", incomplete)
+        ready = _unless("ContainersNotReady", "unready", [each.name for each in serving if not each.status["ready"]])
+        if phase == "Succeeded":
+            initialized, ready = {"reason": "PodCompleted"}, {"status": "False", "reason": "PodCompleted"}
+        elif phase == "Failed":
+            ready = {"status": "False", "reason": "PodFailed"}
+        return {
+            "PodReadyToStartContainers": {"status": str(phase in ("Pending", "Running") and not unmet.volume)},
+            "Initialized": initialized,
+            "Ready": ready or closed_gates(self._pod),
+            "ContainersReady": ready,
+            "PodScheduled": {},
+        }
 
-        def warn(reason: str, message: str) -> None:
-            self.warnings.append(WarningEvent(reason, message, f"spec.{group}{{{name}}}"))
-
-        def waiting(reason: str, message: str | None = None) -> Json:
-            return status | {"state": {"waiting": {"reason": reason, "message": message}}}
-
-        def terminated(code: int, reason: str) -> Json:
-            return {"terminated": {"exitCode": code, "reason": reason, "startedAt": self._now, "finishedAt": self._now}}
-
-        if held:
-            return waiting("PodInitializing" if "initContainers" in spec else "ContainerCreating")
-        if symptom is Symptom.MISSING:
-            warn("Failed", f'Failed to pull image "{image}": failed to resolve reference "{image}": not found')
-            warn("Failed", "Error: ImagePullBackOff")
-            return waiting("ImagePullBackOff", f'Back-off pulling image "{image}"')
-        if problem := self._unmet.environments.get(name):
-            warn("Failed", f"Error: {problem}")
-            return waiting("CreateContainerConfigError", problem)
-
-        status["imageID"] = f"sha256:{sha256(image.encode()).hexdigest()}"
-        status["containerID"] = f"sandbox://{sha256((metadata['uid'] + name + image).encode()).hexdigest()}"
-        if symptom in (Symptom.CRASH, Symptom.OOM):
-            end = terminated(137, "OOMKilled") if symptom is Symptom.OOM else terminated(1, "Error")
-            if spec["restartPolicy"] == "Never":
-                return status | {"state": end}
-            pod = f"{metadata['name']}_{metadata['namespace']}({metadata['uid']})"
-            warn("BackOff", f"Back-off restarting failed container {name} in pod {pod}")
-            message = f"back-off 2m40s restarting failed container={name} pod={pod}"
-            return waiting("CrashLoopBackOff", message) | {"lastState": end, "restartCount": RESTARTS}
-
-        running = status | {"state": {"running": {"startedAt": self._now}}, "started": True}
-        if symptom is Symptom.UNREADY:
-            warn("Unhealthy", "Readiness probe failed: HTTP probe failed with statuscode: 503")
-            return running
-        if group == "initContainers":
-            if container.get("restartPolicy") != "Always":
-                return status | {"state": terminated(0, "Completed"), "ready": True}
-        elif any(owner["kind"] == "Job" for owner in metadata.get("ownerReferences", [])):
-            return status | {"state": terminated(0, "Completed")}
-        return running | {"ready": True}
+    def _condition(self, kind: str, fields: Json) -> Json:
+        condition = {"type": kind, "status": "True", "reason": None, "message": None} | fields
+        before = _conditions_of(self._pod).get(kind, {})
+        since = before.get("lastTransitionTime") if before.get("status") == condition["status"] else None
+        generation = self._pod["metadata"].get("generation")
+        return condition | {"lastTransitionTime": since or timestamp(), "observedGeneration": generation}
 
 
-def _problem(reason: str, adjective: str, names: list[str]) -> Json:
-    return {"reason": reason, "message": f"containers with {adjective} status: [{' '.join(names)}]"} if names else {}
+def closed_gates(pod: Json) -> Json:
+    """What the pod's readiness gates make of its Ready condition: nothing, if all are open."""
+    conditions = _conditions_of(pod)
+    messages = [
+        f'the status of pod readiness gate "{gate}" is not "True", but {conditions[gate]["status"]}'
+        if gate in conditions
+        else f'corresponding condition of pod readiness gate "{gate}" does not exist.'
+        for gate in (each["conditionType"] for each in pod["spec"].get("readinessGates", []))
+        if conditions.get(gate, {}).get("status") != "True"
+    ]
+    return {"status": "False", "reason": "ReadinessGatesNotReady", "message": ", ".join(messages)} if messages else {}
 
 
-def _phase(initializers: list[Json], containers: list[Json]) -> str:
-    def exit_codes(statuses: list[Json]) -> list[int]:
-        return [status["state"]["terminated"]["exitCode"] for status in statuses if "terminated" in status["state"]]
+def _conditions_of(pod: Json) -> dict[str, Json]:
+    return {condition["type"]: condition for condition in pod["status"].get("conditions", [])}
 
-    if any(exit_codes(initializers)):
-        return "Failed"
-    if len(codes := exit_codes(containers)) == len(containers):
-        return "Failed" if any(codes) else "Succeeded"
-    return "Running" if all("containerID" in status for status in containers) else "Pending"
+
+def _unless(reason: str, adjective: str, names: list[str]) -> Json:
+    message = f"containers with {adjective} status: [{' '.join(names)}]"
+    return {"status": "False", "reason": reason, "message": message} if names else {}
