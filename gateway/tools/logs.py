@@ -1,8 +1,9 @@
 """A container's log as text, cut so that its newest lines are kept."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from http import HTTPStatus
 
 from gateway import memory
@@ -17,10 +18,15 @@ from gateway.tools.results import MAX_BYTES, ROOM, clip, clip_quoted, rest_from,
 
 _MAX_FETCHED = 16 * 2**20
 _LONG_LINE = 2000
+_SMALLEST_PART = 4096  # bytes; containerd's parts are of 16,384
 _LINE_BYTES = 300
 _TELLING_LINES = 30
-_NO_LOG = "unable to retrieve container logs"
+_GROUPS = ("containers", "initContainers", "ephemeralContainers")
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
+# A kubelet sends its status line before it opens the log, so these errors come as the whole text of a 200.
+_LOST = re.compile(
+    r"(unable to retrieve container logs for |failed to (try resolving symlinks in path|open log file) \")[^\n]*"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,19 +36,53 @@ class Tail:
     """How many were asked for in the end: fewer than at first, if those were too large to fetch."""
     clipped: bool
     """Whether even the last line alone was."""
+    latest_instead: bool = False
+    """Whether `previous` was asked for, and this is the latest run, which has ended too."""
 
 
 async def tail(cluster: Reader, pod: Target, container: str | None, lines: int, options: Mapping[str, str]) -> Tail:
+    found = await _last_lines(cluster, pod, container, lines, options)
+    if not _LOST.fullmatch(found.text):
+        return found
+    previous = options.get("previous") == "true"
+    # A kubelet keeps one dead container. Between a crash and the restart, that is the latest run, not the previous.
+    if previous and _is_down(await cluster.get(pod), container):
+        latest = await tail(cluster, pod, container, lines, {**options, "previous": "false"})
+        return replace(latest, latest_instead=True)
+    advice = "Leave out `previous`." if previous else "Try again, or read another pod's."
+    raise Failure(Code.NOT_FOUND, f"The node no longer has that log of {pod}. {advice}")
+
+
+def _is_down(pod: Obj, container: str | None) -> bool:
+    names = _names(pod, "containers")
+    name = container or (_default_container(pod) if len(names) > 1 else names[0])
+    statuses = (*(dig(pod, "status", "initContainerStatuses") or ()), *(dig(pod, "status", "containerStatuses") or ()))
+    return any(status["name"] == name and not dig(status, "state", "running") for status in statuses)
+
+
+async def _last_lines(
+    cluster: Reader, pod: Target, container: str | None, lines: int, options: Mapping[str, str]
+) -> Tail:
+    """A runtime stores a long line in parts, and the kubelet counts those as lines. So its answer may be short, and
+    begin within a line, where no mask would know a secret's second half. Ask until there is a line to spare."""
+    parts, may_grow = lines + 1, True
     while True:
-        asked = {**options, "tailLines": str(lines), "limitBytes": str(_MAX_FETCHED)}
+        asked = {**options, "tailLines": str(parts), "limitBytes": str(_MAX_FETCHED)}
         with memory.loan() as loan:
             log = await _of_container(cluster, pod, container, asked)
             # The kubelet's own limit drops the newest lines, which are those that matter.
-            if log.fetched < _MAX_FETCHED or lines == 1:
+            clipped = log.fetched >= _MAX_FETCHED
+            received = log.text.count("\n") + (not log.text.endswith("\n"))
+            most_parts = received + log.fetched // _SMALLEST_PART
+            if parts == 1 or (not clipped and (received > lines or parts > most_parts or not may_grow)):
                 loan.kept = True
-                return Tail(log.text, lines, log.fetched >= _MAX_FETCHED)
+                return Tail(log.text.split("\n", max(0, received - lines))[-1], lines, clipped)
             del log
-        lines = max(1, lines // 10)
+        if clipped:
+            lines, may_grow = max(1, lines // 10), False
+            parts = lines + (lines > 1)
+        else:
+            parts += most_parts
 
 
 async def log_behind(cluster: Reader, namespace: str, cause: Cause) -> str:
@@ -51,9 +91,7 @@ async def log_behind(cluster: Reader, namespace: str, cause: Cause) -> str:
     # A container that had just crashed for the first time may have been started again since.
     if cause.previous_log or cause.details.get("restarts") == 0:
         with suppress(Failure):
-            text = (await tail(cluster, pod, cause.container, _TELLING_LINES, {"previous": "true"})).text
-            if not text.startswith(_NO_LOG):
-                return text
+            return (await tail(cluster, pod, cause.container, _TELLING_LINES, {"previous": "true"})).text
     return (await tail(cluster, pod, cause.container, _TELLING_LINES, {})).text
 
 
@@ -62,15 +100,19 @@ async def _of_container(cluster: Reader, pod: Target, container: str | None, opt
     try:
         return await cluster.log(pod, {**options, "container": container} if container else options)
     except ClusterRefused as refusal:
+        if refusal.status == HTTPStatus.INTERNAL_SERVER_ERROR and "/containerLogs/" in refusal.detail:
+            cause = refusal.detail.rpartition('": ')[2]
+            message = f"The cluster can't reach the node that has the log of {pod}: {cause}. Read another pod's."
+            raise Failure(refusal.code, message) from None
         if refusal.status not in (HTTPStatus.BAD_REQUEST, HTTPStatus.NOT_FOUND):
             raise
         try:
             obj = await cluster.get(pod)
         except ClusterRefused:
             raise refusal from None
-        names, choices = _names(obj, "containers"), _names(obj, "containers", "initContainers", "ephemeralContainers")
+        names, choices = _names(obj, "containers"), _names(obj, *_GROUPS)
         if container is None and len(names) > 1:
-            if (default := dig(obj, "metadata", "annotations", _DEFAULT_CONTAINER)) in choices:
+            if default := _default_container(obj):
                 return await _of_container(cluster, pod, default, options)
             raise invalid(f"{pod} has several containers. Pass `container`, one of: {', '.join(choices)}.") from None
         if container and container not in choices:
@@ -78,6 +120,11 @@ async def _of_container(cluster: Reader, pod: Target, container: str | None, opt
             raise Failure(Code.NOT_FOUND, message) from None
         advice = "Leave out `previous`." if "previous terminated" in refusal.detail else "diagnose_workload says why."
         raise Failure(refusal.code, f"There is no log: {refusal.detail}. {advice}") from None
+
+
+def _default_container(pod: Obj) -> str | None:
+    name: str | None = dig(pod, "metadata", "annotations", _DEFAULT_CONTAINER)
+    return name if name in _names(pod, *_GROUPS) else None
 
 
 def _names(pod: Obj, *groups: str) -> list[str]:

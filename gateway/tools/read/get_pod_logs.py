@@ -41,6 +41,8 @@ async def get_pod_logs(
         notice = "[Only the start of the last line was read: the whole of it is too large to fetch.]\n"
     elif log.lines < wanted or (wanted == _SEARCHED_LINES and text.count("\n") >= wanted):
         notice = f"[Only the last {log.lines:,} lines were read.]\n"
+    if log.latest_instead:
+        notice = f"[This is the latest run, which has ended too. The node no longer has the one before it.]\n{notice}"
     if contains:
         text = "".join(f"{line}\n" for line in [line for line in split_lines(text) if contains in line][-shown:])
     if offset is not None:
