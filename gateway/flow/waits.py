@@ -8,7 +8,7 @@ from functools import partial
 from gateway.kube.errors import ClusterRefused, ClusterUnanswered
 from gateway.kube.reader import Reader
 from gateway.model.errors import OUTAGES, Code, Failure
-from gateway.model.kubernetes.objects import Obj, uid_of
+from gateway.model.kubernetes.objects import Obj, dig, uid_of
 from gateway.model.target import Target
 
 _AFTER_GRACE_SECONDS = 30
@@ -37,7 +37,11 @@ class Waits:
             if live is None or uid_of(live) != uid:
                 return "", deadline
             held, grace = live["metadata"].get("finalizers"), live["metadata"].get("deletionGracePeriodSeconds")
-            what = f"{target} is still terminating" + (f", held by the finalizers {', '.join(held)}" if held else "")
+            what = f"{target} is still terminating"
+            if grace and (node := dig(live, "spec", "nodeName")):
+                what += f": its node {node} has not reported that it stopped, and may be down"
+            elif held:
+                what += f", held by the finalizers {', '.join(held)}"
             return what, max(deadline, started + grace + _AFTER_GRACE_SECONDS) if grace else deadline
 
         for target, obj in removed:
