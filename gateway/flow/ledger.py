@@ -2,12 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from weakref import WeakValueDictionary
 
 from gateway.model.audit import Entry
 from gateway.model.change import Rehearsal
+from gateway.model.kubernetes.objects import Obj
 from gateway.model.plan import Plan
 from gateway.store.store import Store
 
@@ -37,11 +38,12 @@ class Ledger:
         plan: Plan,
         *entries: Entry,
         rehearsals: Sequence[Rehearsal] = (),
+        arguments: Mapping[int, Obj] | None = None,
         holder: str = "",
         open_plans: int | None = None,
     ) -> Plan:
         saved = await self._store.plans.save(
-            plan, rehearsals=rehearsals, audit=entries, holder=holder, open_plans=open_plans
+            plan, rehearsals=rehearsals, arguments=arguments, audit=entries, holder=holder, open_plans=open_plans
         )
         self.publish(entries, saved)
         return saved

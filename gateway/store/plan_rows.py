@@ -1,7 +1,7 @@
 """A plan and its parts as rows, and back. Each encrypted value opens only in the row that it was written for."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import orjson
@@ -10,10 +10,11 @@ from sqlalchemy import Connection, Row, Table, select
 from gateway.model.change import Outcome, Rehearsal, Status
 from gateway.model.decision import PlanStatus
 from gateway.model.formats.json_limits import Size
+from gateway.model.kubernetes.objects import Obj
 from gateway.model.plan import Plan, Step
 from gateway.store.database import Values
 from gateway.store.keyring import Keyring
-from gateway.store.schema import micros, moment, outcomes, steps
+from gateway.store.schema import arguments, micros, moment, outcomes, steps
 
 Part = TypeVar("Part", Rehearsal, Outcome)
 _IN_COLUMNS: dict[str, Any] = {
@@ -36,6 +37,7 @@ class PlanRows:
             "since": micros(plan.since),
             "expires_at": micros(plan.expires_at) if plan.expires_at else None,
             "reason": self._keyring.seal(plan.reason.encode(errors="replace"), f"reason {plan.id}"),
+            "payload": self._keyring.seal(plan.model_dump_json(exclude=_IN_COLUMNS).encode(), f"plans {plan.id}"),
         }
 
     def plan(self, plan: Plan) -> Values:
@@ -47,15 +49,21 @@ class PlanRows:
             "owner_id": plan.proposer.owner_id,
             "undo_of": plan.undo_of or None,
             "stop_requested": plan.stop_requested,
-            "payload": self._keyring.seal(plan.model_dump_json(exclude=_IN_COLUMNS).encode(), f"plans {plan.id}"),
         }
 
     def steps(self, plan_id: str, parts: Iterable[Step]) -> list[Values]:
-        return [self._part(steps, part, plan_id=plan_id, step=part.id) for part in parts]
+        return [self._row(steps, _json(part), plan_id=plan_id, step=part.id) for part in parts]
+
+    def arguments(self, plan_id: str, by_step: Mapping[int, Obj]) -> list[Values]:
+        return [self._row(arguments, orjson.dumps(own), plan_id=plan_id, step=step) for step, own in by_step.items()]
+
+    def read_arguments(self, rows: Iterable[Row[Any]]) -> dict[int, Obj]:
+        return {row.step: orjson.loads(self._open(arguments, row)) for row in rows}
 
     def changes(self, table: Table, plan_id: str, parts: Iterable[Rehearsal | Outcome]) -> list[Values]:
         return [
-            self._part(table, part, plan_id=plan_id, step=part.ref.step_id, change=part.ref.position) for part in parts
+            self._row(table, _json(part), plan_id=plan_id, step=part.ref.step_id, change=part.ref.position)
+            for part in parts
         ]
 
     def read_changes(self, table: Table, kind: type[Part], rows: Iterable[Row[Any]]) -> list[Part]:
@@ -94,11 +102,15 @@ class PlanRows:
         payload["proposer"]["owner_id"] = row.owner_id
         return payload
 
-    def _part(self, table: Table, part: Step | Rehearsal | Outcome, **key: Any) -> Values:
-        return key | {"payload": self._keyring.seal(part.model_dump_json().encode(), _address(table, key.values()))}
+    def _row(self, table: Table, payload: bytes, **key: Any) -> Values:
+        return key | {"payload": self._keyring.seal(payload, _address(table, key.values()))}
 
     def _open(self, table: Table, row: Row[Any]) -> bytes:
         return self._keyring.unseal(row[-1], _address(table, row[:-1]))
+
+
+def _json(part: Step | Rehearsal | Outcome) -> bytes:
+    return part.model_dump_json().encode()
 
 
 def _address(table: Table, key: Iterable[Any]) -> str:

@@ -1,7 +1,7 @@
 """Plans, and the journal of their runs. The policy says which transitions are legal; here each is made atomic."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -12,6 +12,7 @@ from gateway.model.audit import Entry
 from gateway.model.change import Outcome, Ref, Rehearsal
 from gateway.model.decision import Level, PlanStatus, Visibility
 from gateway.model.errors import Code, Failure
+from gateway.model.kubernetes.objects import Obj
 from gateway.model.plan import Plan, Step
 from gateway.store import schema
 from gateway.store.audit import Audit
@@ -27,6 +28,7 @@ OPEN = [PlanStatus.CREATED, PlanStatus.PENDING, PlanStatus.APPROVED]
 
 _BY_ID = select(plans).where(plans.c.id == bindparam("id"))
 _VERSION = select(plans.c.version).where(plans.c.id == bindparam("id"))
+_ANY_ARGUMENTS = select(schema.arguments.c.step).where(schema.arguments.c.plan_id == bindparam("id")).limit(1)
 _RUNNING = plans.c.status == PlanStatus.APPLYING.value
 _FOLLOW_PLAN = (
     schema.audit.update()
@@ -59,6 +61,7 @@ class Plans:
         plan: Plan,
         *,
         rehearsals: Sequence[Rehearsal] = (),
+        arguments: Mapping[int, Obj] | None = None,
         audit: Sequence[Entry] = (),
         holder: str = "",
         open_plans: int | None = None,
@@ -67,10 +70,11 @@ class Plans:
 
         With `open_plans`, the count that the policy was told, only if its proposer has no more than that.
         """
-        write, changes, drafts = await asyncio.to_thread(
+        write, changes, given, drafts = await asyncio.to_thread(
             lambda: (
                 self.writer(plan, holder),
                 self._rows.changes(schema.rehearsals, plan.id, rehearsals),
+                self._rows.arguments(plan.id, arguments or {}),
                 self._audit.drafts(audit),
             )
         )
@@ -83,6 +87,7 @@ class Plans:
             if plan.status in OPEN or holder:
                 _refuse_the_revoked(connection, plan)
             self._upsert(connection, schema.rehearsals, changes)
+            self._upsert(connection, schema.arguments, given)
             self._audit.insert(connection, drafts)
 
         await self._database.write(work)
@@ -179,6 +184,9 @@ class Plans:
     async def overdue(self, now: datetime) -> list[str]:
         return await self._ids((plans.c.expires_at <= micros(now)) & ~_RUNNING)
 
+    async def approved(self) -> list[str]:
+        return await self._ids(plans.c.status == PlanStatus.APPROVED.value)
+
     async def count_open(self, proposer_id: str) -> int:
         return await self._database.read(lambda connection: _count_open(connection, proposer_id))
 
@@ -197,6 +205,13 @@ class Plans:
 
     async def outcomes(self, plan_id: str) -> dict[Ref, Outcome]:
         return {outcome.ref: outcome for outcome in await self._changes(schema.outcomes, Outcome, plan_id)}
+
+    async def arguments(self, plan_id: str) -> dict[int, Obj]:
+        """By step, as its proposer gave them."""
+        return await asyncio.to_thread(self._rows.read_arguments, await self._charged(schema.arguments, plan_id))
+
+    async def has_arguments(self, plan_id: str) -> bool:
+        return await self._database.lookup(_ANY_ARGUMENTS, id=plan_id) is not None
 
     async def weight(self, plan_id: str) -> int:
         """The memory that its changes take once they are loaded."""
@@ -261,16 +276,19 @@ class Plans:
         )
 
     async def _changes(self, table: Table, kind: type[Part], plan_id: str) -> list[Part]:
-        if not (rows := await self._sealed(table, plan_id)):
-            return []
-        # Twice: whoever loads changes goes on to draw them, or to assess them again.
-        await memory.take(2 * await asyncio.to_thread(self._rows.weight, table, rows), stored=True)
-        return await asyncio.to_thread(self._rows.read_changes, table, kind, rows)
+        rows = await self._charged(table, plan_id)
+        return await asyncio.to_thread(self._rows.read_changes, table, kind, rows) if rows else []
+
+    async def _charged(self, table: Table, plan_id: str) -> Sequence[Row[Any]]:
+        if rows := await self._sealed(table, plan_id):
+            # Twice: whoever loads changes goes on to draw them, or to assess them again.
+            await memory.take(2 * await asyncio.to_thread(self._rows.weight, table, rows), stored=True)
+        return rows
 
     async def _sealed(self, table: Table, plan_id: str) -> Sequence[Row[Any]]:
         own = table.c.plan_id == plan_id
         length = select(func.sum(func.length(table.c.payload))).where(own)
-        query = select(table).where(own).order_by(table.c.step, table.c.change)
+        query = select(table).where(own).order_by(*table.primary_key)
         if not (stored := await self._database.read(lambda connection: connection.scalar(length))):
             return []
         await memory.take(2 * stored, stored=True)

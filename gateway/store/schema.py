@@ -22,7 +22,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0002"
+REVISION = "0003"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
@@ -103,12 +103,15 @@ plans = Table(
     _sparse("plans_by_undo_of", "undo_of"),
 )
 
-steps = Table(
-    "steps",
-    metadata,
-    Column("plan_id", Label, primary_key=True),
-    Column("step", Integer, primary_key=True, autoincrement=False),
-    _required("payload", LargeBinary),
+steps, arguments = (
+    Table(
+        name,
+        metadata,
+        Column("plan_id", Label, primary_key=True),
+        Column("step", Integer, primary_key=True, autoincrement=False),
+        _required("payload", LargeBinary),
+    )
+    for name in ("steps", "arguments")
 )
 
 rehearsals, outcomes = (

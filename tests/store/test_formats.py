@@ -12,6 +12,7 @@ from sqlalchemy import MetaData, create_engine
 
 from gateway.doctor import examine
 from gateway.model.audit import Event
+from gateway.model.plan import digest
 from gateway.store import migrate
 from gateway.store.audit import AuditFilter
 from gateway.store.backup import back_up
@@ -41,7 +42,7 @@ def load(sample, settings):
         engine.dispose()
 
 
-@pytest.mark.parametrize("sample", ["format_0001_namesakes.sql", "format_0002.sql"])
+@pytest.mark.parametrize("sample", ["format_0001_namesakes.sql", "format_0002.sql", "format_0003.sql"])
 async def test_a_stored_namesake_and_a_refused_step_are_seen_by_the_right_people(settings, sample):
     load(sample, settings)
 
@@ -68,6 +69,18 @@ async def test_a_stored_namesake_and_a_refused_step_are_seen_by_the_right_people
         assert await accounts.sessions.sign_in("sre", PASSWORD)
         await accounts.keys.create("laptop", "sre")
         assert (await store.audit.verify()).problems == []
+
+
+async def test_a_stored_plan_keeps_its_terms_its_arguments_and_its_digest(settings):
+    load("format_0003.sql", settings)
+
+    async with Store.open(settings) as store:
+        plan, changes = await store.plans.get("terms"), await store.plans.rehearsals("terms")
+        arguments = [await store.plans.arguments(each) for each in ("terms", "later")]
+
+    assert arguments == [{1: {"clusterId": "prod", "yaml": "kind: Secret"}}, {}]
+    assert (plan.terms.window.not_before.hour, plan.undo.state, plan.steps[0].error.log) == (2, "OWED", "FATAL")
+    assert digest(plan.terms, plan.steps, changes) == "42bdd167cc9bd6572689ae9b5a662268bf617535d42cee38aecc21c036fed210"
 
 
 async def test_doctor_and_a_backup_leave_an_older_format_to_the_gateway_that_uses_it(settings, tmp_path):
