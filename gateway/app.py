@@ -13,6 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from gateway.flow.call import request_id
 from gateway.flow.dispatch import Dispatcher
 from gateway.flow.ledger import Ledger
+from gateway.flow.plans.automatic_undo import undo_automatically
 from gateway.flow.plans.lifecycle import Lifecycle
 from gateway.flow.plans.review import Reviews
 from gateway.flow.runner import Runner
@@ -54,11 +55,13 @@ async def serving(settings: Settings) -> AsyncIterator[Services]:
         ledger = Ledger(store)
         await policy.report_to(lambda reload: record_reload(ledger, reload))
         services = Services(clusters, policy, store, ledger, settings.public_url)
-        runner = Runner(services)
-        lifecycle = Lifecycle(services, runner)
+        runner = Runner(services, lambda plan, actor: undo_automatically(lifecycle, plan, actor))
+        lifecycle: Lifecycle = Lifecycle(services, runner)
         dispatcher = Dispatcher(lifecycle)
         metrics = Metrics(services, dispatcher.tools)
-        notifier = Notifier(settings.notify, services.review_url, metrics.failed_notifications.inc)
+        notifier = Notifier(
+            settings.notify, services.review_url, metrics.failed_notifications.inc, causes=settings.notify_causes
+        )
         stack.push_async_callback(notifier.close)
         ledger.listeners += [metrics.count, notifier.tell, log_entry]
         routes, broker = [*probes(services), metrics_route(metrics)], None

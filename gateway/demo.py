@@ -74,7 +74,8 @@ async def running_demo(port: int, policies: Path | None, notify: Sequence[str]) 
 
 async def _propose(call: Call) -> Obj:
     await call("diagnose_workload", _CHECKOUT)
-    rollback = {"tool": "rollback_workload", "args": _CHECKOUT, "description": "Go back to 2.3.1", "waitSeconds": 60}
+    gate = {"waitSeconds": 60, "stableSeconds": 3}
+    rollback = {"tool": "rollback_workload", "args": _CHECKOUT, "description": "Go back to 2.3.1", **gate}
     description = "checkout has crashed on start since 2.4.0 was released. The revision before it was healthy."
     return await call("create_plan", {"description": description, "steps": [rollback]})
 

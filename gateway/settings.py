@@ -156,6 +156,7 @@ class Settings(BaseSettings):
     database_url: Secret | None = None
     secret_key_file: HomePath | None = None
     notify: Urls = []
+    notify_causes: bool = True
     oidc_issuer: Annotated[str, AfterValidator(_http_url)] | None = None
     oidc_client_id: str | None = None
     oidc_client_secret: Secret | None = None

@@ -32,6 +32,7 @@ FLAGS = {
     "database_url": Flag("URL", "postgresql://USER:PASSWORD@HOST/NAME. Default: SQLite in the state folder."),
     "secret_key_file": Flag("FILE", "The key that encrypts and signs. Default: one in the state folder."),
     "notify": Flag("URL", "An Apprise URL to tell when a plan waits or ends; repeatable.", repeatable=True),
+    "notify_causes": Flag("BOOL", "Whether they hear why a gate failed, with the log's masked tail. Default: true."),
     "oidc_issuer": Flag("URL", "The issuer for single sign-on. Default: local users and keys only."),
     "oidc_client_id": Flag("ID", "The gateway's client id at that issuer."),
     "oidc_client_secret": Flag("SECRET", "Its client secret."),

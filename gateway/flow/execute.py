@@ -13,7 +13,7 @@ from gateway import memory
 from gateway.flow.assess import Reassessment
 from gateway.flow.batches import batches
 from gateway.flow.gates.step import StepGate
-from gateway.flow.journal import Journal
+from gateway.flow.journal import Journal, Undo
 from gateway.flow.latecomers import latecomers
 from gateway.flow.rehearse import ATTEMPTS
 from gateway.flow.services import Services
@@ -24,7 +24,7 @@ from gateway.model.change import Action, ChangeFailed, Effect, Rehearsal, Status
 from gateway.model.errors import OUTAGES, Code, Failure
 from gateway.model.kubernetes.objects import version_of
 from gateway.model.kubernetes.resources import CRDS
-from gateway.model.plan import Plan, Step
+from gateway.model.plan import AutomaticUndo, Plan, Step
 from gateway.model.principal import Principal
 from gateway.model.text import some
 from gateway.operations import operation_of
@@ -55,16 +55,21 @@ class Run:
         self._waits = Waits(self._interrupt)
         self._lease_lost = False
 
-    async def execute(self, unspent: Plan) -> None:
+    async def execute(self, unspent: Plan, undo: Undo) -> None:
         """`unspent` is the plan as it was approved. It goes back to that if an outage lets nothing be written."""
         heartbeat, journal = asyncio.create_task(self._heartbeat()), self._journal
+
+        async def undo_in_its_place() -> AutomaticUndo:
+            del self._assessment  # The undo needs the memory.
+            return await undo()
+
         try:
             failure = await self._steps()
             if failure and self._is_outage(failure) and await journal.postpone(unspent, failure):
                 return
             if failure:
                 journal.stop(failure, self._assessment.calls.__getitem__)
-            await journal.close(failure)
+            await journal.close(failure, undo_in_its_place)
         except Stale:
             log.warning("Plan %s lost its lease, and was closed by recovery", self._plan.id)
         except Failure as unrecorded:
@@ -282,9 +287,9 @@ class Run:
             await self._waits.until_gone(self._assessment.access[changes[0].ref.step_id].reader, removed, deadline)
 
     def _is_outage(self, failure: Failure) -> bool:
-        """A gate's TIMEOUT is none. A direct write has no token to try again with."""
+        """A gate's TIMEOUT is none. Nobody would try a direct write again, or an automatic undo."""
         outage = failure.code in OUTAGES and (isinstance(failure, ChangeFailed) or failure.code is not Code.TIMEOUT)
-        return not self._plan.direct and (outage or failure.code is Code.INTERRUPTED)
+        return not (self._plan.direct or self._plan.terms.covered_by) and (outage or failure.code is Code.INTERRUPTED)
 
     def _interrupt(self) -> None:
         if self._lease_lost:

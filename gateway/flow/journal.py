@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
 from gateway.flow.call import Call
@@ -12,7 +12,7 @@ from gateway.model.audit import Entry, Event, now
 from gateway.model.change import Action, ChangeFailed, Effect, Outcome, RecordedFailure, Ref, Rehearsal, Status
 from gateway.model.decision import PlanStatus
 from gateway.model.errors import Code, Failure
-from gateway.model.plan import Plan, Step
+from gateway.model.plan import AutomaticUndo, Plan, Step, UndoState
 from gateway.model.target import RequestedTarget
 from gateway.store.plans import Stale
 
@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 _PATIENCE_SECONDS = 60
 _MOST_REPORTED = 150
+
+Undo = Callable[[], Awaitable[AutomaticUndo]]
 
 
 @dataclass
@@ -65,9 +67,8 @@ class Journal:
         statuses = [self._status(each.ref) for each in changes]
         status = Status.UNKNOWN if Status.UNKNOWN in statuses else Status.FAILED if failure else Status.APPLIED
         error = RecordedFailure.of(failure) if failure else None
-        self.note_step(
-            step.replace(status=status, error=error, report=_report(changes, statuses, failed=bool(failure)))
-        )
+        report = (*step.report, *_report(changes, statuses, failed=bool(failure)))
+        self.note_step(step.replace(status=status, error=error, report=report))
         call.target = common_target(changes)
         self._unsaved.entries.append(call.step_entry(Event.STEP_EXECUTED, step, failure, action=action_of(changes)))
 
@@ -128,8 +129,8 @@ class Journal:
             return False
         return True
 
-    async def close(self, failure: Failure | None) -> None:
-        """End the plan. If the store stays down, its lease runs out and recovery ends it."""
+    async def close(self, failure: Failure | None, undo: Undo) -> None:
+        """End the plan, after its undo if one is due. If the store stays down, the lease runs out and recovery does."""
         for step in self.steps.values():
             if step.status in (Status.APPROVED, Status.APPLYING):
                 self.note_step(step.replace(status=Status.SKIPPED))
@@ -144,10 +145,24 @@ class Journal:
             canceled = self.stop_requested and failure.code is Code.INTERRUPTED
             status = PlanStatus.CANCELED if canceled else PlanStatus.FAILED
         reason = failure.message if failure else ""
+        due = status is PlanStatus.PARTIAL_APPLIED and self._plan.terms.on_failure == "undo"
+        undone = await self._undone(undo) if due else None
         end = self._plan.replace(
-            status=status, since=now(), expires_at=None, reason=reason, steps=(*self.steps.values(),)
+            status=status, since=now(), expires_at=None, reason=reason, steps=(*self.steps.values(),), undo=undone
         )
-        self._unsaved.entries.append(Call(None, plan=end).entry(Event.PLAN_ENDED, failure, action=status.value))
+        entry = Call(None, plan=end).entry(Event.PLAN_ENDED, failure, action=status.value)
+        entry.reasons += (undone.in_words,) if undone else ()
+        self._unsaved.entries.append(entry)
+        await self._flush_patiently(end)
+
+    async def _undone(self, undo: Undo) -> AutomaticUndo:
+        await self._flush_patiently(None)
+        if self.stop_requested:
+            return AutomaticUndo(state=UndoState.WAITING, note="It was canceled, and only a failure is undone.")
+        self.changes, self.outcomes = {}, {}  # The undo loads them anew, and needs the memory.
+        return await undo()
+
+    async def _flush_patiently(self, end: Plan | None) -> None:
         deadline = asyncio.get_running_loop().time() + _PATIENCE_SECONDS
         while True:
             try:

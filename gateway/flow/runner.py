@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Coroutine, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager
 from contextvars import Context
 from typing import Any, TypeVar
@@ -10,24 +10,26 @@ from typing import Any, TypeVar
 from gateway import memory
 from gateway.flow.call import Call
 from gateway.flow.execute import Run
-from gateway.flow.journal import Journal
+from gateway.flow.journal import Journal, Undo
 from gateway.flow.services import Services
 from gateway.memory import Reservation
 from gateway.model.audit import Entry
 from gateway.model.change import Rehearsal, Status
 from gateway.model.decision import PlanStatus
 from gateway.model.errors import Code, Failure
-from gateway.model.plan import Plan
+from gateway.model.plan import AutomaticUndo, Plan, UndoState
 from gateway.model.principal import Principal
 
 T = TypeVar("T")
 
 
 class Runner:
-    def __init__(self, services: Services) -> None:
-        self._services = services
+    def __init__(self, services: Services, undo: Callable[[Plan, Principal], Awaitable[AutomaticUndo]]) -> None:
+        """`undo` takes back a plan that has failed, as the one who ran it."""
+        self._services, self._undo = services, undo
         self._tasks: set[asyncio.Task[Any]] = set()
         self._runs: set[Run] = set()
+        self._running: dict[str, asyncio.Task[None]] = {}
         self._drafts: set[asyncio.Task[Any]] = set()
 
     @asynccontextmanager
@@ -60,11 +62,14 @@ class Runner:
             except BaseException:
                 held.shrink(0)
                 raise
-            running = self._own(
-                self._execute(Run(self._services, spent, actor, holder, rehearsals, held.size), approved)
-            )
+            run = Run(self._services, spent, actor, holder, rehearsals, held.size)
+            self._running[plan.id] = running = self._own(self._execute(run, approved, undo))
             running.add_done_callback(lambda _: held.release())
             return spent
+
+        async def undo() -> AutomaticUndo:
+            held.release()
+            return await (self._undo_so_far(plan) if self._services.ledger.closing else self._undo(plan, actor))
 
         held = room.handed_over()
         spent = await asyncio.shield(self._own(spend(), memory.uncharged()))
@@ -72,12 +77,17 @@ class Runner:
         return spent
 
     def draft(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        """Go on drafting a plan after its call has been answered, until the gateway stops."""
+        """Go on with a plan that no call waits for, to draft or start it, until the gateway stops."""
         self._drafts.add(task := self._own(work))
         task.add_done_callback(self._drafts.discard)
         if share := memory.current.get():
             share.extend_to(task)
         return task
+
+    async def end_of(self, plan_id: str) -> None:
+        """Wait for a run of this gateway."""
+        if running := self._running.get(plan_id):
+            await asyncio.wait([running])
 
     async def finish(self) -> None:
         """Wait for the runs. Once the ledger is closing, each stops after its current batch."""
@@ -96,12 +106,14 @@ class Runner:
             with memory.Share(self._services.budget):
                 await self._close_abandoned(plan_id, holder)
 
-    async def _execute(self, run: Run, approved: Plan) -> None:
+    async def _execute(self, run: Run, approved: Plan, undo: Undo) -> None:
         self._runs.add(run)
         try:
-            await run.execute(approved)
+            await run.execute(approved, undo)
         finally:
             self._runs.remove(run)
+            if self._running.get(approved.id) is asyncio.current_task():
+                del self._running[approved.id]
 
     async def _close_abandoned(self, plan_id: str, holder: str) -> None:
         plans = self._services.store.plans
@@ -119,7 +131,16 @@ class Runner:
                 journal.note(outcome.ref, Status.UNKNOWN, failure=failure)
         journal.stop(failure, lambda _: Call(None, plan=plan))
         finished = all(step.status is Status.APPLIED for step in plan.included)
-        await journal.close(None if finished else failure)
+        # It may have failed for a cause of its own, and been in its undo.
+        causes = (Failure(step.error.code, step.error.message) for step in plan.steps if step.error)
+        await journal.close(None if finished else next(causes, failure), lambda: self._undo_so_far(plan))
+
+    async def _undo_so_far(self, plan: Plan) -> AutomaticUndo:
+        """A gateway that has stopped undoes nothing later: by then nobody knows whether that is still wanted."""
+        undos = await self._services.store.plans.undos_of(plan.id)
+        begun = next((each.id for each in reversed(undos) if each.terms.covered_by), "")
+        note = f"The gateway stopped {'during' if begun else 'before'} the undo."
+        return AutomaticUndo(state=UndoState.OWED, plan_id=begun, note=note)
 
     def _own(self, work: Coroutine[Any, Any, T], context: Context | None = None) -> asyncio.Task[T]:
         task = asyncio.create_task(work, context=context)

@@ -1,10 +1,11 @@
-"""What happens with no caller: plans expire, those of a dead gateway are closed, and the policy is reloaded."""
+"""What happens with no caller: plans start and expire, those of a dead gateway are closed, reloads are noted."""
 
 import asyncio
 import logging
 
 from gateway.flow.ledger import Ledger
 from gateway.flow.plans.lifecycle import Lifecycle
+from gateway.flow.plans.schedule import Schedule
 from gateway.flow.runner import Runner
 from gateway.model.audit import Entry, Event
 from gateway.model.errors import Failure
@@ -17,8 +18,10 @@ _INTERVAL_SECONDS = 2
 
 
 async def keep_up(lifecycle: Lifecycle, runner: Runner) -> None:
+    schedule = Schedule(lifecycle)
     while True:
         try:
+            await schedule.start_due()
             await runner.recover()
             await lifecycle.expire_overdue()
         except (Failure, Stale) as failure:

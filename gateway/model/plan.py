@@ -54,6 +54,8 @@ class UndoState(StrEnum):
     """All went back that may go back by itself, and the rest is a person's to decide."""
     OWED = "OWED"
     """It did not run, or not to its end."""
+    SETTLED = "SETTLED"
+    """Another undo of the plan has run since."""
 
 
 class AutomaticUndo(Value):
@@ -66,6 +68,16 @@ class AutomaticUndo(Value):
     """The plan that was proposed for what waits."""
     note: str = ""
     """What stays, or why it is owed."""
+
+    @property
+    def in_words(self) -> str:
+        waiting = "Part of what it changed has been put back." if self.plan_id else "Nothing has been put back."
+        return {
+            UndoState.DONE: "All that it changed has been put back.",
+            UndoState.WAITING: f"{waiting} The rest waits for a person.",
+            UndoState.OWED: "Its undo is still owed: what it changed has not all been put back.",
+            UndoState.SETTLED: "What was not put back by itself has had an undo of its own since.",
+        }[self.state]
 
 
 class Reach(Value):

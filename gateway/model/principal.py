@@ -1,7 +1,7 @@
 """Who is calling."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 
@@ -32,6 +32,10 @@ class Principal:
     def __post_init__(self) -> None:
         if self.kind == "person":
             object.__setattr__(self, "owner_id", self.id)
+
+    def standing_in_for(self, proposer: "Principal") -> "Principal":
+        """To undo or copy a plan: with no more rights in the cluster than it had, short of an identity of one's own."""
+        return replace(self, identity=self.identity or proposer.identity)
 
 
 def any_group(named: Collection[str], groups: Iterable[str]) -> bool:

@@ -22,14 +22,18 @@ _LAST_SECONDS = 3
 
 
 class Notifier:
-    def __init__(self, urls: Sequence[SecretStr], review_url: Callable[[str], str], failed: Callable[[], None]) -> None:
-        self._review_url = review_url
+    def __init__(
+        self, urls: Sequence[SecretStr], review_url: Callable[[str], str], failed: Callable[[], None], *, causes: bool
+    ) -> None:
+        self._review_url, self._causes = review_url, causes
         self._receivers = [_Receiver(number, url, failed) for number, url in enumerate(urls, 1)]
         for receiver in self._receivers:
             receiver.start()
 
     def tell(self, entry: Entry, plan: Plan | None) -> None:
-        if plan and self._receivers and (message := message_for(entry, plan, self._review_url(plan.id))):
+        if not (plan and self._receivers):
+            return
+        if message := message_for(entry, plan, self._review_url(plan.id), causes=self._causes):
             for receiver in self._receivers:
                 receiver.put(message)
 

@@ -178,6 +178,8 @@ class Policy:
         token_hash: str = "",
         issued_hash: str = "",
         confirmed: bool = False,
+        proposer_stored: bool = False,
+        cover: Plan | None = None,
     ) -> PlanDecision:
         facts = inputs.plan(caller, action, plan) | {
             "open_plans": open_plans,
@@ -186,7 +188,15 @@ class Policy:
             "token_hash": token_hash,
             "issued_hash": issued_hash,
             "confirmed": confirmed,
+            "proposer_stored": proposer_stored,
         }
+        if cover:
+            facts["cover"] = {
+                "status": cover.status.value,
+                "on_failure": cover.terms.on_failure,
+                "failed": any(step.error for step in cover.steps),
+                "stop_requested": cover.stop_requested,
+            }
         decision = await self._ask("plan", facts, PlanDecision)
         if len(decision.step_levels) != len(plan.steps):
             raise unavailable("its answer does not have one level for each step")

@@ -1,5 +1,6 @@
 """Who may call and who may sign in. Each change is written together with its audit entry."""
 
+from gateway.model.principal import Principal
 from gateway.store.admission import Admission
 from gateway.store.audit import Audit
 from gateway.store.database import Database
@@ -20,3 +21,11 @@ class Accounts:
         # Each request asks one of these. Nothing is cached, so a revocation holds at once, on every replica.
         self.agent_for = self.keys.agent_for
         self.person_for = self.sessions.person_for
+        self._admission = admission
+
+    async def current(self, who: Principal) -> Principal | None:
+        """With the rights that they have now. None if they could not come in, or have only an issuer's token."""
+        if who.kind == "agent":
+            return await self.keys.agent_with(who.id)
+        person = await self.users.person_with(who.id)
+        return person if person and await self._admission.admits_owner_of(person) else None

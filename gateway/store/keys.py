@@ -29,6 +29,7 @@ from gateway.store.schema import keys, micros, moment, revoked, users
 
 KEY_PREFIX = "pg_"
 _AGENT = select(keys.c.principal).where(keys.c.hash == bindparam("hash"))
+_AGENT_BY_ID = select(keys.c.principal).where(keys.c.id == bindparam("id"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +51,12 @@ class Keys:
         self._database, self._audit, self._revocation, self._admission = database, audit, revocation, admission
 
     async def agent_for(self, key: str) -> Principal | None:
-        found = await self._database.lookup(_AGENT, hash=token_hash(key))
+        return await self._admitted(await self._database.lookup(_AGENT, hash=token_hash(key)))
+
+    async def agent_with(self, key_id: str) -> Principal | None:
+        return await self._admitted(await self._database.lookup(_AGENT_BY_ID, id=key_id))
+
+    async def _admitted(self, found: str | None) -> Principal | None:
         agent = read_principal(found) if found else None
         return agent if agent and await self._admission.admits_owner_of(agent) else None
 

@@ -30,6 +30,7 @@ from gateway.store.schema import links, micros, moment, sessions, users
 
 _EXTERNAL = select(users.c.principal).where(users.c.subject == bindparam("subject"))
 _ID = select(users.c.id).where(users.c.folded_name == bindparam("name"))
+_BY_ID = select(users.c.principal).where(users.c.id == bindparam("id"))
 _CREATED = select(users.c.created_at).where(users.c.id == bindparam("id"))
 
 
@@ -74,6 +75,10 @@ class Users:
     async def id_of(self, name: str) -> str:
         """Of the user who has this name now; "" if none has."""
         return await self._database.lookup(_ID, name=folded(name)) or ""
+
+    async def person_with(self, user_id: str) -> Principal | None:
+        found = await self._database.lookup(_BY_ID, id=user_id)
+        return read_principal(found) if found else None
 
     async def added_at(self, person: Principal) -> datetime | None:
         """None if they have been removed."""

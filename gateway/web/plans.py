@@ -36,6 +36,7 @@ def routes(site: Site) -> list[Route]:
         site.form("/plans/{plan_id}/reject", _reject),
         site.form("/plans/{plan_id}/cancel", _cancel),
         site.form("/plans/{plan_id}/undo", _undo),
+        site.form("/plans/{plan_id}/again", _again),
     ]
 
 
@@ -128,6 +129,10 @@ async def _cancel(page_request: PageRequest) -> Response:
 
 async def _undo(page_request: PageRequest) -> Response:
     return _to(page_request, await page_request.reviews.undo(page_request.person, _plan_id(page_request)))
+
+
+async def _again(page_request: PageRequest) -> Response:
+    return _to(page_request, await page_request.reviews.again(page_request.person, _plan_id(page_request)))
 
 
 def _plan_id(page_request: PageRequest) -> str:

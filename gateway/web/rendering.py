@@ -33,7 +33,8 @@ def templates(base: str) -> Environment:
         for file in STATIC.iterdir()
     }
     environment.globals |= {"base": base, "assets": assets}
-    environment.filters |= {"counted": words.counted, "listed": words.listed, "utc": _utc, "ago": _ago, "left": _left}
+    environment.filters |= {"counted": words.counted, "listed": words.listed}
+    environment.filters |= {"utc": _utc, "ago": _ago, "ahead": _ahead, "left": _left}
     return environment
 
 
@@ -48,6 +49,11 @@ def _utc(time: datetime) -> str:
 def _ago(time: datetime) -> str:
     span = _span((now() - time).total_seconds())
     return f"{span} ago" if span else "just now"
+
+
+def _ahead(time: datetime) -> str:
+    seconds = (time - now()).total_seconds()
+    return f"in {_span(seconds) or 'under a minute'}" if seconds > 0 else "from now on"
 
 
 def _left(time: datetime) -> str:

@@ -25,7 +25,7 @@ prometheus:
 #
 # whitelist: [restart_workload, scale_workload]    # by default, all write tools
 # levels: {scale_workload: MEDIUM}                 # the others keep the level in risk/risk.rego
-# lifetimes: {draft: 30m, review: 30m, token: 15m}
+# lifetimes: {draft: 30m, review: 30m, token: 15m, schedule: 7d}
 # max_open_plans: 50
 # other_clusters: [prod]                           # named in these settings, but served by another gateway
 # rehearse_aggregated: [widgets.example.com]       # aggregated API groups that you trust to honour dry-run

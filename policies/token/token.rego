@@ -12,6 +12,8 @@ import data.approval.life
 # description: Why the presented token does not start this plan; undefined if it does.
 fault := "This token is not valid for this plan and this agent. Check planId and approvalToken." if {
 	not life.is_proposer
+} else := none if {
+	life.self_starting
 } else := "This plan is not approved yet. Finalize it, give a person its reviewUrl, and wait for the token." if {
 	life.status in {"CREATED", "PENDING"}
 } else := "This plan has expired, and any token with it. Propose it again." if {
@@ -25,6 +27,8 @@ fault := "This token is not valid for this plan and this agent. Check planId and
 } else := altered if {
 	not steps_as_approved
 }
+
+none := "The gateway starts this plan by itself, so it has no token. Wait for its end, or cancel it."
 
 altered := "The plan's steps are not those that were approved. Propose it again."
 

@@ -26,8 +26,8 @@ class Rig:
     cluster: object
     namespace: str
 
-    async def approved(self, *steps):
-        plan = await self.agent.propose(*steps)
+    async def approved(self, *steps, **terms):
+        plan = await self.agent.propose(*steps, **terms)
         await self.approver.approve(plan)
         return plan
 

@@ -1,6 +1,7 @@
 """The gateway's users: an agent on the SDK's MCP client, and a person who posts the pages' forms."""
 
 import asyncio
+import html
 import json
 import re
 from contextlib import asynccontextmanager
@@ -49,11 +50,11 @@ class Agent:
     async def tool_names(self):
         return {tool.name for tool in (await self.client.list_tools()).tools}
 
-    async def propose(self, *steps, description="A test's plan"):
-        return await self.call("create_plan", description=description, steps=list(steps))
+    async def propose(self, *steps, description="A test's plan", **terms):
+        return await self.call("create_plan", description=description, steps=list(steps), **terms)
 
-    async def refused_steps(self, *steps):
-        return await self.refused("create_plan", description="A test's plan", steps=list(steps))
+    async def refused_steps(self, *steps, **terms):
+        return await self.refused("create_plan", description="A test's plan", steps=list(steps), **terms)
 
     async def status(self, plan, wait=0):
         return await self.call("get_plan_approve_status", planId=plan["planId"], waitSeconds=wait)
@@ -62,9 +63,11 @@ class Agent:
         return (await self.status(plan))["approvalToken"]
 
     async def ended(self, plan):
-        while (plan := await self.status(plan, wait=50))["status"] == "APPLYING":
-            pass
-        return plan
+        """Wait for the end of a plan that runs, or that is scheduled and approved."""
+        while True:
+            plan = await self.status(plan, wait=50)
+            if plan["status"] != "APPLYING" and not (plan["status"] == "APPROVED" and "notBefore" in plan):
+                return plan
 
     async def apply(self, plan):
         """Apply an approved plan, and wait for its end."""
@@ -120,6 +123,13 @@ class Person:
 
     async def page(self, plan):
         return (await self.http.get(f"/plans/{plan['planId']}")).text
+
+    async def reads(self, plan):
+        """The page's text, on one line."""
+        return " ".join(html.unescape(re.sub(r"<[^>]*>", "", await self.page(plan))).split())
+
+    async def shows(self, plan, status):
+        return (await self.http.get(f"/plans/{plan['planId']}/progress")).json()["status"] == status
 
     async def check(self, plan):
         """What the page says once it has checked whether the plan still fits."""

@@ -154,5 +154,5 @@ async def test_a_bad_url_stops_the_start_and_is_not_quoted(url, receiver, start_
 
 
 def test_apprise_is_not_loaded_without_a_url():
-    code = "import sys, gateway.app as app; app.Notifier([], str, print); print('apprise' in sys.modules)"
+    code = "import sys, gateway.app as app; app.Notifier([], str, print, causes=1); print('apprise' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

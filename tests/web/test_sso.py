@@ -143,6 +143,14 @@ async def test_only_a_live_token_of_the_issuer_for_this_gateway_works(gateway, i
     assert {why: (await ping(stranger, token)).status_code for why, token in bad.items()} == dict.fromkeys(bad, 401)
 
 
+async def test_an_agent_with_only_a_token_cannot_schedule(gateway, issuer, subject):
+    agent = await gateway.connect("token", issuer.token(gateway, subject))
+
+    refusal = await agent.refused("create_plan", description="Tonight", notBefore="now+3h")
+
+    assert (refusal.code, "Use a key" in refusal.message) == ("POLICY_DENIED", True)
+
+
 async def test_a_token_for_mcp_opens_no_page(gateway, issuer, subject, stranger):
     token = issuer.token(gateway, subject, groups=["approvers"])
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from itertools import takewhile
 
 import orjson
@@ -13,7 +14,7 @@ from gateway.model.change import RecordedFailure, Rehearsal, Status
 from gateway.model.decision import Level, PlanStatus
 from gateway.model.edits.diff import ABSENT, Edit, diff, path_text
 from gateway.model.kubernetes.objects import CHANGE_CAUSE, Obj
-from gateway.model.plan import Plan, Step
+from gateway.model.plan import AutomaticUndo, Plan, Step, UndoState
 from gateway.operations import operation_of
 
 _NEXT = {
@@ -23,10 +24,10 @@ _NEXT = {
     PlanStatus.APPLYING: "It is still running. Wait with get_plan_approve_status(waitSeconds=50).",
     PlanStatus.APPLIED: "Done. Check the result; undo_plan proposes the reverse.",
     PlanStatus.PARTIAL_APPLIED: "It stopped part way and won't resume. Propose the rest anew, or call undo_plan.",
-    PlanStatus.FAILED: "Nothing changed. Mend the cause, and propose a new plan.",
+    PlanStatus.FAILED: "Nothing changed. Mend the cause, and propose a new plan, or this one again with fromPlanId.",
     PlanStatus.REJECTED: "Tell the person the reason. Don't propose the same again.",
     PlanStatus.CANCELED: "Nothing changed.",
-    PlanStatus.EXPIRED: "Nothing changed. If it is still wanted, propose a new plan.",
+    PlanStatus.EXPIRED: "Nothing changed. If it is still wanted, propose it again with fromPlanId.",
 }
 _MOST_STEPS = 100
 _NOTES_BYTES = 16_000
@@ -52,12 +53,13 @@ class _Budget:
 
 def plan_answer(plan: Plan, review_url: str, *, drafted: Sequence[Drafted] = (), token: str = "") -> Obj:
     answer: Obj = {"planId": plan.id, "status": plan.status, "dangerLevel": plan.level, "reviewUrl": review_url}
-    answer["expiresAt"] = plan.expires_at and plan.expires_at.strftime("%Y-%m-%dT%H:%M:%SZ")
+    answer["expiresAt"] = plan.expires_at and _time(plan.expires_at)
     answer["next"] = "Call apply_plan with approvalToken." if token else _NEXT[plan.status]
     if plan.undo_of and plan.status is PlanStatus.CREATED:
         answer["next"] = "The undo is still being drafted. Wait with get_plan_approve_status(waitSeconds=50)."
     if plan.undo_of:
         answer["description"] = plan.description
+    answer |= _terms(plan) | (_undo(plan.undo) if plan.undo else {})
     if token:
         answer["approvalToken"] = token
     if plan.reason and not any(step.error and step.error.message == plan.reason for step in plan.steps):
@@ -93,6 +95,34 @@ def rehearsal_answer(drafted: Drafted, level: Level) -> Obj:
 
 def error_answer(problem: RecordedFailure) -> Obj:
     return {"errorCode": problem.code, "message": problem.message} | ({"log": problem.log} if problem.log else {})
+
+
+def _time(time: datetime) -> str:
+    return time.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _terms(plan: Plan) -> Obj:
+    answer: Obj = {"onFailure": "undo"} if plan.terms.on_failure == "undo" else {}
+    if plan.terms.copy_of:
+        answer["fromPlanId"] = plan.terms.copy_of
+    if window := plan.terms.window:
+        answer |= {"notBefore": _time(window.not_before), "notAfter": _time(window.not_after)}
+        if plan.status is PlanStatus.APPROVED:
+            answer["next"] = "Nothing: the gateway runs it in its window. get_plan_approve_status has the result."
+    if plan.status is PlanStatus.APPLYING and answer.get("onFailure") and any(step.error for step in plan.steps):
+        answer["next"] = "It has failed, and is being undone. Wait with get_plan_approve_status(waitSeconds=50)."
+    return answer
+
+
+def _undo(undo: AutomaticUndo) -> Obj:
+    answer: Obj = {"undo": undo.state, "undoPlanId": undo.plan_id or undo.rest_id or None}
+    if undo.state in (UndoState.DONE, UndoState.SETTLED):
+        advice = "Check the result, and mend the cause."
+    elif undo.rest_id:
+        advice = f"Tell the person. Plan {undo.rest_id} proposes the rest: give them its reviewUrl."
+    else:
+        advice = "Tell the person. undo_plan proposes what can still be undone."
+    return answer | {"next": f"It failed. {undo.in_words} {advice}"} | ({"undoNote": undo.note} if undo.note else {})
 
 
 def _step(step: Step, notes: _Budget) -> Obj:

@@ -14,6 +14,7 @@ from gateway.flow.assess import StepJobs, assess
 from gateway.flow.call import Call
 from gateway.flow.gates.proposal import checked
 from gateway.flow.journal import action_of, common_target
+from gateway.flow.plans.foresight import with_foreseen_undo
 from gateway.flow.plans.size import check_size, size_of_changes
 from gateway.flow.rehearse import Job, Skip
 from gateway.flow.services import Services
@@ -24,6 +25,7 @@ from gateway.masking.masks import Masks
 from gateway.masking.probing import refuse_markers
 from gateway.model.audit import Entry, Event
 from gateway.model.change import Action, Change, Ref, Rehearsal
+from gateway.model.decision import Level
 from gateway.model.edits.diff import ABSENT
 from gateway.model.errors import Code, Failure, invalid
 from gateway.model.formats.json_limits import Size
@@ -77,6 +79,8 @@ class Draft:
         self.base = plan
         """The plan without the steps that are added here."""
         self.added: list[Drafted] = []
+        self.arguments: dict[int, Obj] = {}
+        """Of the steps that are added here, as they were given."""
 
     @property
     def plan(self) -> Plan:
@@ -105,7 +109,9 @@ class Draft:
                 names = ", ".join(name for name, each in cluster_tools().items() if each.kind == "write")
                 raise invalid(f"{call.tool!r} is not a write tool, so it can't be a step. The write tools: {names}.")
             admitted = await gate.admit(self._services, call, tool, request.args, in_plan=True)
-            return await self.add_admitted(call, admitted, request)
+            drafted = await self.add_admitted(call, admitted, request)
+            self.arguments[drafted.step.id] = dict(request.args)
+            return drafted
 
     async def add_admitted(self, call: Call, admitted: gate.Admitted, request: Request) -> Drafted:
         check_step_count(len(self.base.steps) + len(self.added) + 1)
@@ -119,6 +125,10 @@ class Draft:
         notes: list[str] = []
         if request.gate.wait_seconds:
             rehearsals, notes = await checked(self._services, call, access, rehearsals, self._planned)
+        if self.base.terms.on_failure == "undo":
+            rehearsals = await with_foreseen_undo(
+                self._services, call, access, rehearsals, self._planned, self._loaders
+            )
         repeat = admitted.arguments if admitted.tool.repeats else None
         fields = {"description": request.description, "repeat": repeat, **request.gate._asdict()}
         return self.add_step(call, access, rehearsals, notes, dry_run=admitted.dry_run, **fields)
@@ -168,7 +178,7 @@ class Draft:
         **fields: Any,
     ) -> Drafted:
         step_id = len(self.base.steps) + len(self.added) + 1
-        reach = dict.fromkeys(Reach(place=each.target.place, level=each.level) for each in rehearsals if each.level)
+        reach = dict.fromkeys(Reach(place=each.target.place, level=one) for each in rehearsals for one in _levels(each))
         step = Step(
             id=step_id,
             tool=call.tool,
@@ -192,6 +202,12 @@ def _screened(changes: list[Change]) -> list[Change]:
     return [with_generated(change) for change in changes]
 
 
+def _levels(change: Rehearsal) -> list[Level]:
+    """Its automatic undo counts too."""
+    undoing = change.undo.verdicts if change.undo and not change.undo.waits else ()
+    return [*filter(None, [change.level]), *(each.level for each in undoing)]
+
+
 def _warnings(rehearsals: list[Rehearsal]) -> tuple[str, ...]:
     """What the agent should know, each thing once. The plan's page has them all, change by change."""
     targets: dict[str, list[str]] = {}
@@ -200,7 +216,8 @@ def _warnings(rehearsals: list[Rehearsal]) -> tuple[str, ...]:
     for finding, each in sorted(findings, key=lambda pair: pair[0].effect == "warn"):
         targets.setdefault(f"{finding.message} {finding.remedy}", []).append(str(each.target))
     for each in rehearsals:
-        for text in each.warnings:
+        waits = [f"It would not be undone by itself. {each.undo.waits}"] if each.undo and each.undo.waits else []
+        for text in (*each.warnings, *waits):
             targets.setdefault(text, []).append(str(each.target))
     lines = [
         text if len(rehearsals) == 1 or names[0] in text else f"{some(names, 1)}: {text}"

@@ -17,8 +17,9 @@ from gateway.model.audit import Entry, Event, now
 from gateway.model.change import ChangeFailed, Rehearsal, Status
 from gateway.model.decision import PlanAction, PlanDecision, PlanStatus
 from gateway.model.errors import OUTAGES, Code, Failure
-from gateway.model.plan import Approval, Plan, digest
+from gateway.model.plan import Approval, Plan, Terms, UndoState, digest
 from gateway.model.principal import Principal
+from gateway.policy.standing import UPGRADE
 from gateway.store.credentials import token_hash
 from gateway.store.plans import Stale
 
@@ -29,6 +30,8 @@ _APPROVAL_SECONDS = 30
 # The policy's own answers about someone else's plan, so that no answer tells whether an id exists.
 _NO_PLAN = Code.NOT_FOUND, "There is no such plan, or it is not yours to see. Check its id."
 _NO_TOKEN = Code.TOKEN_INVALID, "This token is not valid for this plan and this agent. Check planId and approvalToken."
+_ON_TERMS = (PlanAction.CREATE, PlanAction.APPEND, PlanAction.FINALIZE, PlanAction.START)
+_HARMLESS = (PlanAction.VIEW, PlanAction.REJECT, PlanAction.CANCEL, PlanAction.UNDO, PlanAction.EXPIRE)
 
 
 def new_plan(proposer: Principal, description: str, **fields: Any) -> Plan:
@@ -59,9 +62,15 @@ class Lifecycle:
 
     async def ask(self, call: Call, action: PlanAction, plan: Plan, **facts: Any) -> PlanDecision:
         """Ask, and obey a refusal. Whatever the question, the answer may be that the plan's time is up."""
+        if action in _ON_TERMS and plan.terms.window:
+            facts["proposer_stored"] = bool(await self.services.store.accounts.current(plan.proposer))
+        if action in _ON_TERMS and plan.terms.covered_by:
+            facts["cover"] = await self._plans.get(plan.terms.covered_by)
+        if action is PlanAction.COPY:
+            _require_terms(await self.ask(call, PlanAction.VIEW, plan))
         decision = call.note(await self.services.policy.plan(call.caller, action, plan, **facts))
         if decision.status is PlanStatus.EXPIRED and call.plan and call.plan.status is not PlanStatus.EXPIRED:
-            expired = _moved(call.plan, decision)
+            expired = _moved(call.plan, decision).replace(reason=call.plan.reason or _missed(call.plan))
             expiry = Call(None, plan=expired)
             expiry.note(decision)
             call.plan = await self._ledger.save(expired, expiry.entry(Event.PLAN_EXPIRED))
@@ -70,6 +79,8 @@ class Lifecycle:
         except Failure as failure:
             # The refusal may name a step that the stored plan never gets.
             raise failure.telling_of(*plan.places) if action is PlanAction.APPEND else failure from None
+        if plan.terms != Terms() and action not in _HARMLESS:
+            _require_terms(decision)
         return decision
 
     async def on(self, call: Call, plan_id: str, act: Callable[[Plan], Awaitable[T]]) -> T:
@@ -82,13 +93,20 @@ class Lifecycle:
     async def view(self, call: Call, plan_id: str) -> tuple[Plan, PlanDecision]:
         async def act(plan: Plan) -> tuple[Plan, PlanDecision]:
             decision = await self.ask(call, PlanAction.VIEW, plan)
-            return call.plan or plan, decision
+            return await self._with_later_undo(call.plan or plan), decision
 
         return await self.on(call, plan_id, act)
 
+    async def _with_later_undo(self, plan: Plan) -> Plan:
+        if plan.undo and plan.undo.state is not UndoState.DONE:
+            for later in await self._plans.undos_of(plan.id):
+                if later.status is PlanStatus.APPLIED and not later.terms.covered_by:
+                    return plan.replace(undo=plan.undo.replace(state=UndoState.SETTLED, rest_id=later.id, note=""))
+        return plan
+
     async def create(self, call: Call, draft: Draft) -> Plan:
         """Store a new plan. If it has steps it is finalized too, all or nothing."""
-        if draft.plan.direct:
+        if draft.plan.direct or draft.plan.terms.covered_by:
             return await self._create(call, draft, None)
         # The store refuses a count that has gone stale. The lock only spares one replica's calls that race.
         async with self._creating.setdefault(draft.plan.proposer.id, asyncio.Lock()):
@@ -107,13 +125,15 @@ class Lifecycle:
         entries = [call.entry(Event.PLAN_CREATED), *(each.entry(plan) for each in draft.added)]
         if finalized:
             plan = await self._finalized(call, plan, finalized, entries, draft)
-        call.plan = await self._ledger.save(plan, *entries, rehearsals=draft.rehearsals, open_plans=open_plans)
+        call.plan = await self._ledger.save(
+            plan, *entries, rehearsals=draft.rehearsals, arguments=draft.arguments, open_plans=open_plans
+        )
         return call.plan
 
     async def append(self, call: Call, draft: Draft) -> Plan:
         plan = _graded(draft.plan, await self.ask(call, PlanAction.APPEND, draft.plan), new=len(draft.added))
         entries = (each.entry(plan) for each in draft.added)
-        call.plan = await self._ledger.save(plan, *entries, rehearsals=draft.rehearsals)
+        call.plan = await self._ledger.save(plan, *entries, rehearsals=draft.rehearsals, arguments=draft.arguments)
         return call.plan
 
     async def finalize(self, call: Call, plan: Plan) -> Plan:
@@ -197,7 +217,7 @@ class Lifecycle:
         return plan.replace(stop_requested=True)
 
     async def start(self, call: Call, plan: Plan, token: str | None) -> Plan:
-        """Spend the token: the one that the proposer presents or, for None, the one that an approver could see."""
+        """Spend the token that the proposer presents. With none, the call is an approver's, or the gateway's own."""
         async with self.runner.room_for(plan) as room:
             return await self._start(call, plan, token, room)
 
@@ -206,7 +226,8 @@ class Lifecycle:
         facts = {"digest": digest(plan.terms, plan.included, rehearsals)}
         if token is not None:
             facts |= {"token_hash": token_hash(token.strip()), "issued_hash": token_hash(self.token(plan))}
-        decision = await self.ask(call, PlanAction.RUN if token is None else PlanAction.APPLY, plan, **facts)
+        without_token = PlanAction.RUN if call.caller else PlanAction.START
+        decision = await self.ask(call, without_token if token is None else PlanAction.APPLY, plan, **facts)
         if decision.status is not PlanStatus.APPLYING:
             raise Failure(Code.POLICY_UNAVAILABLE, "The policy allowed the plan to run, but not to become APPLYING.")
         actor = plan.proposer if token is None else call.principal
@@ -233,6 +254,25 @@ def with_steps(plan: Plan, ticked: Collection[int]) -> Plan:
         for step in plan.steps
     )
     return plan.replace(steps=tuple(steps))
+
+
+def _require_terms(decision: PlanDecision) -> None:
+    if not decision.knows_terms:
+        raise Failure(
+            Code.POLICY_DENIED,
+            "This gateway's copy of the policy is older than `onFailure`, `notBefore`, `notAfter` and `fromPlanId`. "
+            f"Leave them out, or tell an operator: {UPGRADE}",
+        )
+
+
+def _missed(plan: Plan) -> str:
+    """Why a scheduled plan has expired."""
+    if not (plan.terms.window and plan.terms.window.not_after <= now()):
+        return ""
+    if plan.status is not PlanStatus.APPROVED:
+        return "It was not approved before the end of its window."
+    causes = (step.error.message for step in plan.steps if step.error)
+    return f"It missed its window. {next(causes, 'No gateway could start it then.')}"
 
 
 def _moved(plan: Plan, decision: PlanDecision) -> Plan:

@@ -6,15 +6,16 @@ from dataclasses import dataclass, field
 from gateway.flow.access import ClusterAccess
 from gateway.flow.drift import without_volatile
 from gateway.graph.loader import Loader
-from gateway.model.change import Change, Effect, Rehearsal, Reversed
+from gateway.model.change import Change, Effect, Rehearsal, Reversed, Unattended
 from gateway.model.edits.diff import ABSENT, Path, content, diff, path_text
 from gateway.model.edits.revert import restoring_patch, reverted
 from gateway.model.kubernetes.managers import CONTROL_PLANE, FIELD_MANAGER, made_by_kubernetes, managers_of
-from gateway.model.kubernetes.objects import Obj, terminating, uid_of
+from gateway.model.kubernetes.objects import Obj, dig, terminating, uid_of
 from gateway.model.kubernetes.resources import SERVICES
 from gateway.model.target import Target
 from gateway.model.text import some
 from gateway.operations import create, delete, patch
+from gateway.tools.stuck_pods import stuck_pod_removals
 
 
 @dataclass
@@ -31,8 +32,16 @@ class History:
     """What the review said would not come back."""
     conflicts: list[str] = field(default_factory=list)
     """What others have done since that is in the undo's way."""
+    stuck: list[str] = field(default_factory=list)
+    """Why its pods may stay broken once it is back."""
     drafted: bool = False
     """The undo has a change to it."""
+    edited: bool = False
+    """Others' edits would go with it."""
+    unattended: Unattended | None = None
+    """For an automatic undo."""
+    waits: list[str] = field(default_factory=list)
+    """Why the policy leaves that to a person."""
 
 
 async def reverse(
@@ -52,7 +61,11 @@ async def reverse(
         changes = await _put_back(history, live, access)
     else:
         changes = await _bring_back(history, live, loader, gone)
-    return [change.replace(restores=True, reverses=tuple(history.reverses)) for change in changes]
+    known = {"lost": " ".join(history.lost), "edited": history.edited or bool(history.conflicts)}
+    unattended = history.unattended and history.unattended.replace(**known)
+    return [
+        change.replace(restores=True, reverses=tuple(history.reverses), unattended=unattended) for change in changes
+    ]
 
 
 def _may_have_landed(approved: Effect, live: Obj | None) -> bool:
@@ -92,7 +105,13 @@ async def _put_back(history: History, live: Obj | None, access: ClusterAccess) -
     sets_masked = any(each.change.sets_masked for each in history.changes)
     body = restoring_patch(live, restored)
     wanted = body or (sets_masked and not conflicts)
-    return [patch.patching(history.target, body).replace(sets_masked=sets_masked)] if wanted else []
+    removals, warnings = list[Change](), list[str]()
+    if dig(history.changes[0].effect.before, "spec", "template") != dig(last.effect.after, "spec", "template"):
+        template = dig(restored, "spec", "template")
+        removals, warnings = await stuck_pod_removals(access.reader, history.target, live, template)
+    history.stuck += warnings
+    back = patch.patching(history.target, body).replace(sets_masked=sets_masked, warnings=tuple(warnings))
+    return [back, *removals] if wanted else removals
 
 
 def _take_away(history: History, live: Obj) -> list[Change]:
@@ -109,6 +128,7 @@ def _take_away(history: History, live: Obj) -> list[Change]:
         if edit.after is not ABSENT
         and set(managers_of(live, edit.path)) - CONTROL_PLANE - ({FIELD_MANAGER} if unconfirmed else set())
     }
+    history.edited = bool(edited)
     warnings = [f"It has been edited since, and that goes with it: {_named(live, edited)}."] if edited else []
     return [delete.deleting(history.target, warnings=warnings)]
 

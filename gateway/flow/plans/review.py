@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 from gateway import memory
 from gateway.flow.call import Call
+from gateway.flow.gates.awaited import can_lapse, in_words
 from gateway.flow.plans.lifecycle import Lifecycle
+from gateway.flow.plans.propose import propose_again
 from gateway.flow.plans.undo import propose_undo
 from gateway.flow.records import visibility_of
 from gateway.masking.authored import hidden_from_approver, literal
@@ -20,6 +22,7 @@ from gateway.model.change import (
     Action,
     ChangeFailed,
     Facts,
+    ForeseenUndo,
     Outcome,
     RecordedFailure,
     Ref,
@@ -67,6 +70,14 @@ class Shown:
     status: Status | None
     """None if it was never sent."""
     error: RecordedFailure | None
+    undo: ForeseenUndo | None
+
+
+class Awaiting(NamedTuple):
+    """What a step's gate waits for."""
+
+    words: list[str]
+    can_lapse: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +94,9 @@ class Review:
     timeline: list[Entry]
     """Oldest first, without the agent's calls."""
     undos: list[Plan]
+    awaited: dict[int, Awaiting]
+    """By step, for those with a gate."""
+    may_copy: bool
 
 
 class Written(NamedTuple):
@@ -125,17 +139,20 @@ class Reviews:
         visibility = await visibility_of(self.services, person, places=False)
         if not visibility.everything:
             visibility = await visibility_of(self.services, person)
-        whole, changes = await asyncio.to_thread(
+        whole, changes, awaited = await asyncio.to_thread(
             lambda: (
                 digest(plan.terms, plan.steps, rehearsals),
                 [_shown(each, Masks(visibility.masks), outcomes.get(each.ref)) for each in rehearsals],
+                {step.id: _awaiting(step.id, rehearsals) for step in plan.steps if step.wait_seconds},
             )
         )
         included = plan.approved_digest or whole
+        copyable = decision.knows_terms and bool(plan.undo_of or await store.plans.has_arguments(plan.id))
+        offered = (*_OFFERED, PlanAction.COPY) if copyable else _OFFERED
         answers = await asyncio.gather(
             *(
                 policy.plan(person, action, plan, digest=included, seen_digest=whole, issued_hash=whole, confirmed=True)
-                for action in _OFFERED
+                for action in offered
             )
         )
         return Review(
@@ -144,9 +161,11 @@ class Reviews:
             changes=changes,
             digest=whole,
             token=self._lifecycle.token(plan) if decision.show_token else "",
-            may=dict(zip(_OFFERED, answers, strict=True)),
+            may=dict(zip(offered, answers, strict=True)),
             timeline=await self._timeline(plan, visibility),
             undos=await store.plans.undos_of(plan.id),
+            awaited=awaited,
+            may_copy=copyable and answers[-1].allow and not (plan.undo_of and plan.status is PlanStatus.APPLIED),
         )
 
     async def written(self, person: Principal, plan_id: str) -> list[Written]:
@@ -198,7 +217,7 @@ class Reviews:
             person, plan_id, "approve", lambda call, plan: lifecycle.approve(call, plan, steps, seen_digest, confirmed)
         )
         # No agent will come for the token of a plan that a person proposed.
-        if plan.status is PlanStatus.APPROVED and (run or plan.proposer.kind == "person"):
+        if plan.status is PlanStatus.APPROVED and not plan.terms.window and (run or plan.proposer.kind == "person"):
             return await self.run(person, plan_id)
         return plan
 
@@ -219,6 +238,12 @@ class Reviews:
             undo, _ = await propose_undo(self._lifecycle, call, plan, _UNDO_SECONDS)
         return await self.run(person, undo.id) if undo.status is PlanStatus.APPROVED else undo
 
+    async def again(self, person: Principal, plan_id: str) -> Plan:
+        """The new plan. Even if the policy approves it, it runs only once the person has seen it."""
+        async with self._recorded(person, "copy") as call:
+            plan, _ = await propose_again(self._lifecycle, call, plan_id, _UNDO_SECONDS)
+        return plan
+
     async def _act(
         self, person: Principal, plan_id: str, action: str, act: Callable[[Call, Plan], Awaitable[Plan]]
     ) -> Plan:
@@ -234,6 +259,11 @@ class Reviews:
             if failure.code is not Code.STORE_UNAVAILABLE:
                 await self.services.ledger.add(call.entry(Event.REVIEW_REFUSED, failure))
             raise
+
+
+def _awaiting(step_id: int, rehearsals: Sequence[Rehearsal]) -> Awaiting:
+    own = [each for each in rehearsals if each.ref.step_id == step_id]
+    return Awaiting(in_words(own), can_lapse(own))
 
 
 def _written(rehearsal: Rehearsal, masks: Masks) -> Written | None:
@@ -265,4 +295,5 @@ def _shown(rehearsal: Rehearsal, masks: Masks, outcome: Outcome | None) -> Shown
         hidden=tuple(hidden_from_approver(rehearsal, masks)) if has_markers(after) else (),
         status=outcome.status if outcome else None,
         error=outcome.error if outcome else None,
+        undo=rehearsal.undo,
     )

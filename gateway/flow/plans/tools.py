@@ -14,12 +14,14 @@ from gateway.flow.gate import Admitted
 from gateway.flow.plans import answers
 from gateway.flow.plans.draft import Draft, Drafted, Request
 from gateway.flow.plans.lifecycle import Lifecycle, new_plan
+from gateway.flow.plans.propose import propose, propose_again
+from gateway.flow.plans.schedule import window_of
 from gateway.flow.plans.undo import propose_undo
 from gateway.model.audit import now
 from gateway.model.decision import PlanAction, PlanStatus
 from gateway.model.errors import Code, Failure, invalid
 from gateway.model.kubernetes.objects import Obj
-from gateway.model.plan import Gate, Plan, check_step_count
+from gateway.model.plan import Gate, OnFailure, Plan, Terms
 from gateway.store.plans import Stale
 from gateway.tools.arguments import Continue, Whole, any_case
 from gateway.tools.registry import Tool
@@ -30,6 +32,7 @@ _APPLY_SECONDS = 25
 _ANSWER_SECONDS = 5
 _LONGEST_WAIT = 50
 _STABLE_SECONDS = 15
+_NOT_BEFORE = "RFC 3339 with an offset, or now+2h. Once approved, the gateway itself runs it then, with no token"
 
 Description = Annotated[str, Field(description="Why, for the approver", min_length=1, max_length=4000)]
 PlanId = Annotated[str, Field(max_length=100)]
@@ -39,6 +42,9 @@ WaitSeconds = Annotated[
 ]
 StableSeconds = Annotated[Whole, Field(ge=0, le=3600, description="Then it must stay well this long. 15 by default")]
 AbortIf = Annotated[str, Field(max_length=4000, description="PromQL. The gate fails if it returns a series")]
+FailureChoice = Annotated[
+    OnFailure, any_case("stop", "undo"), Field(description="undo: if a step fails, put back what was written, unasked")
+]
 StatusName = Annotated[PlanStatus, any_case(*PlanStatus)]
 
 
@@ -89,21 +95,32 @@ def plan_tool(*, read_only: bool = False, destructive: bool = False) -> Callable
 
 
 @plan_tool()
-async def create_plan(context: Context, description: Description, steps: list[StepRequest] | None = None) -> Obj:
-    """Propose a change: the only way to write. One plan for one purpose. With `steps` (as for append_step_to_plan) it
-    is rehearsed and submitted for review in this one call, all or nothing. Without, it starts empty."""
-    lifecycle, call = context.lifecycle, context.call
-    check_step_count(len(steps or ()))
-    draft = Draft(lifecycle.services, call.principal, new_plan(call.principal, description))
+async def create_plan(
+    context: Context,
+    description: Description | None = None,
+    steps: list[StepRequest] | None = None,
+    on_failure: FailureChoice | None = None,
+    not_before: Annotated[str, Field(max_length=100, description=_NOT_BEFORE)] = "",
+    not_after: Annotated[str, Field(max_length=100, description="The latest start. By default an hour later")] = "",
+    from_plan_id: Annotated[PlanId, Field(description="Propose an ended plan's steps again")] = "",
+) -> Obj:
+    """Propose a change: the only way to write. One plan for one purpose, with a `description`. With `steps` (as for
+    append_step_to_plan) it is rehearsed and submitted for review in this one call, all or nothing. Without, it starts
+    empty."""
+    lifecycle, call, window = context.lifecycle, context.call, window_of(not_before, not_after)
+    if from_plan_id:
+        if steps:
+            raise invalid("`fromPlanId` brings that plan's steps, so it takes no `steps`. Give one or the other.")
+        changed: Obj = {"description": description, "on_failure": on_failure, "window": window}
+        return await context.submitted(*await propose_again(lifecycle, call, from_plan_id, _APPLY_SECONDS, **changed))
+    if description is None:
+        raise invalid("`description`: is required. Say why, for the approver.")
+    requests = []
     for number, step in enumerate(steps or (), 1):
-        try:
-            gate = _gate(step.wait_seconds, step.stable_seconds, step.abort_if)
-            drafted = await draft.add(Request(step.tool, step.args, step.description or "", gate))
-            if drafted.dry_run:
-                raise invalid("`dryRun` has no place in `steps`: nothing is written before approval anyway.")
-        except Failure as failure:
-            raise Failure(failure.code, f"Step {number}: {failure.message} No plan was made.") from None
-    return await context.submitted(await lifecycle.create(call, draft), draft.added)
+        gate = _gate(step.wait_seconds, step.stable_seconds, step.abort_if, f"Step {number}: ")
+        requests.append(Request(step.tool, step.args, step.description or "", gate))
+    plan = new_plan(call.principal, description, terms=Terms(on_failure=on_failure or "stop", window=window))
+    return await context.submitted(*await propose(lifecycle, call, plan, requests))
 
 
 @plan_tool()
@@ -153,7 +170,8 @@ async def get_plan_approve_status(
     lifecycle = context.lifecycle
     plan, decision = await lifecycle.view(context.call, plan_id)
     drafting = plan.undo_of and plan.status is PlanStatus.CREATED
-    if wait_seconds and (drafting or plan.status in (PlanStatus.PENDING, PlanStatus.APPLYING)):
+    due = plan.terms.window and plan.status is PlanStatus.APPROVED
+    if wait_seconds and (drafting or due or plan.status in (PlanStatus.PENDING, PlanStatus.APPLYING)):
         left = (plan.expires_at - now()).total_seconds() + 0.05 if plan.expires_at else _LONGEST_WAIT
         await lifecycle.services.ledger.status_change(plan, min(wait_seconds, _LONGEST_WAIT, left))
         plan, decision = await lifecycle.view(context.call, plan_id)
@@ -227,11 +245,11 @@ async def write_directly(context: Context, admitted: Admitted) -> Obj:
     return answer | {"next": "Done." if done else "It is still running. Read the objects to see how far it is."}
 
 
-def _gate(wait_seconds: int, stable_seconds: int | None, abort_if: str) -> Gate:
+def _gate(wait_seconds: int, stable_seconds: int | None, abort_if: str, where: str = "") -> Gate:
     if wait_seconds:
         return Gate(wait_seconds, _STABLE_SECONDS if stable_seconds is None else stable_seconds, abort_if.strip())
     if stable_seconds or abort_if.strip():
-        raise invalid("`stableSeconds` and `abortIf` belong to a gate. Give the step `waitSeconds` too, such as 300.")
+        raise invalid(f"{where}`stableSeconds` and `abortIf` belong to a gate. Give `waitSeconds` too, such as 300.")
     return Gate()
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
@@ -32,8 +31,7 @@ async def propose_undo(lifecycle: Lifecycle, call: Call, plan: Plan, seconds: fl
     """An undo that isn't drafted within `seconds` is stored without steps, as CREATED, and gets them once it is."""
     services = lifecycle.services
     await lifecycle.ask(call, PlanAction.UNDO, plan)
-    # A person's undo has no more rights in the cluster than the plan had, unless they have an identity of their own.
-    caller = replace(call.principal, identity=call.principal.identity or plan.proposer.identity)
+    caller = call.principal.standing_in_for(plan.proposer)
     undo = new_plan(caller, f"Undo of plan {plan.id}.", undo_of=plan.id)
     drafting = lifecycle.runner.draft(_draft(services, plan, undo))
     try:
@@ -69,7 +67,21 @@ async def _submit_later(lifecycle: Lifecycle, stored: Plan, drafting: asyncio.Ta
 
 
 async def _draft(services: Services, plan: Plan, undo: Plan) -> Draft:
-    histories = await _histories(services, plan)
+    histories = await histories_of(services, plan)
+    draft, refusals = await draft_undo(services, plan, undo, histories)
+    rest = what_stays(histories)
+    if not draft.added:
+        code = Code.DRIFTED if any(each.conflicts for each in histories.values()) else Code.PLAN_STATE
+        nothing = Failure(code, f"Plan {plan.id} has left nothing that can be undone. {rest}".strip())
+        raise refusals[0] if refusals else nothing
+    draft.base = undo.replace(description=f"{undo.description} {rest}".strip())
+    return draft
+
+
+async def draft_undo(
+    services: Services, plan: Plan, undo: Plan, histories: dict[Key, History]
+) -> tuple[Draft, list[Failure]]:
+    """The steps that take these objects back, and the refusals of those that stay out. The histories get the rest."""
     effects = (each.effect for history in histories.values() for each in history.changes)
     gone = {uid_of(effect.before) for effect in effects if effect.after is None}
     steps, refusals = {step.id: step for step in plan.steps}, []
@@ -85,13 +97,7 @@ async def _draft(services: Services, plan: Plan, undo: Plan) -> Draft:
             refusals.append(failure)
             for history in own:
                 history.conflicts.append(failure.message)
-    rest = _rest(histories)
-    if not draft.added:
-        code = Code.DRIFTED if any(each.conflicts for each in histories.values()) else Code.PLAN_STATE
-        nothing = Failure(code, f"Plan {plan.id} has left nothing that can be undone. {rest}".strip())
-        raise refusals[0] if refusals else nothing
-    draft.base = undo.replace(description=f"{undo.description} {rest}".strip())
-    return draft
+    return draft, refusals
 
 
 async def _reverse_step(
@@ -114,10 +120,12 @@ async def _reverse_step(
         if pairs and (rehearsals := await draft.assessed(call, access, [change for _, change in pairs], live, skip)):
             draft.add_step(call, access, rehearsals, description=f"Take back step {step.id}")
             for each in rehearsals:
-                pairs[each.ref.position][0].drafted = True
+                history = pairs[each.ref.position][0]
+                history.drafted = True
+                history.waits += filter(None, [each.needs_person])
 
 
-async def _histories(services: Services, plan: Plan) -> dict[Key, History]:
+async def histories_of(services: Services, plan: Plan) -> dict[Key, History]:
     """In the order of each object's first change."""
     outcomes, steps = await services.store.plans.outcomes(plan.id), {step.id: step for step in plan.steps}
     histories: dict[Key, History] = {}
@@ -131,7 +139,7 @@ async def _histories(services: Services, plan: Plan) -> dict[Key, History]:
     return histories
 
 
-def _rest(histories: dict[Key, History]) -> str:
+def what_stays(histories: dict[Key, History]) -> str:
     """What stays as it is. What others have done comes first, since the review has named the rest."""
     lines = [
         f"{each.target} can't be undone{' in full' * each.drafted}. "

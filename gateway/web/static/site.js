@@ -98,7 +98,16 @@ async function refresh(plan) {
   enhance();
 }
 
+// A window is in UTC, and whoever approves it thinks in their own time.
+function addLocalTimes() {
+  for (const time of all("[data-local]")) {
+    const moment = new Date(time.dateTime);
+    if (moment.getTimezoneOffset()) time.append(` = ${moment.toLocaleString([], { dateStyle: "medium", timeStyle: "short" })} here`);
+  }
+}
+
 function enhance() {
+  addLocalTimes();
   offerCopying();
   linkSteps();
   checkDrift();

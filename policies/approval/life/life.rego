@@ -13,10 +13,31 @@ open := {"CREATED": "draft", "PENDING": "review", "APPROVED": "token"}
 
 now := time.parse_rfc3339_ns(input.now)
 
+scheduled if input.plan.window.not_before
+
+covered if input.plan.covered_by != ""
+
+# The gateway starts it, with no token.
+self_starting if scheduled
+
+self_starting if covered
+
+window := {
+	"start": time.parse_rfc3339_ns(input.plan.window.not_before),
+	"end": time.parse_rfc3339_ns(input.plan.window.not_after),
+}
+
+usual_window := time.parse_duration_ns("1h")
+
 # A shorter lifetime reaches the plans that are open; a longer one does not revive them.
 deadline := min({by_lifetime} | {time.parse_rfc3339_ns(at) | at := input.plan.expires_at; at != null}) if {
-	by_lifetime := time.parse_rfc3339_ns(input.plan.since) + settings.lifetime_ns(open[input.plan.status])
+	by_lifetime := _end(open[input.plan.status], time.parse_rfc3339_ns(input.plan.since))
 }
+
+# A scheduled plan may wait, for its review and then for its start, until its window is over.
+_end(lifetime, since) := min({window.end, (since + settings.lifetime_ns("schedule")) + usual_window}) if {
+	lifetime != "draft"
+} else := since + settings.lifetime_ns(lifetime)
 
 overdue if now >= deadline
 
@@ -27,7 +48,7 @@ status := "EXPIRED" if {
 # When each open status would run out. The plan's own keeps its deadline.
 expiry[input.plan.status] := time.format(deadline)
 
-expiry[next] := time.format(now + settings.lifetime_ns(lifetime)) if {
+expiry[next] := time.format(_end(lifetime, now)) if {
 	some next, lifetime in open
 	next != input.plan.status
 }

@@ -12,11 +12,13 @@ obstacle(change, verdict) := change.unattended.lost if {
 	change.unattended.lost != ""
 } else := concat(" ", ["Taking it back could not be undone in turn.", change.facts.irreversible]) if {
 	_destroys(change)
+	not _stuck_pod(change)
 } else := "Others have edited it since." if {
 	change.unattended.edited
 } else := "Others have edited what the plan wrote, and may have come to need this." if {
 	change.action == "delete"
 	change.unattended.any_edited
+	not _stuck_pod(change)
 } else := _news(verdict, change.unattended.shown)
 
 _destroys(change) if {
@@ -36,6 +38,12 @@ _destroys(change) if {
 	change.facts.irreversible != ""
 	some kind, _ in change.facts.dependents
 	not kind in _come_and_go
+}
+
+# A StatefulSet doesn't replace a pod that isn't ready, so without this its old version would not come back.
+_stuck_pod(change) if {
+	change.target.kind == "Pod"
+	change.before.metadata.ownerReferences[_].kind == "StatefulSet"
 }
 
 _come_and_go := {"Pod", "ReplicaSet", "ControllerRevision", "Job", "Endpoints", "EndpointSlice"}

@@ -12,6 +12,7 @@ test_what_an_automatic_undo_leaves_to_a_person[name] if {
 		"at the proposal, whatever its level": [_privileged, {"unattended": {"shown": []}}, ""],
 		"the original is not undone in full": [_update, {"unattended": {"lost": "It has run."}}, "It has run."],
 		"it can't be undone itself": [_delete, {"facts": {"irreversible": "Gone."}}, destroys],
+		"a StatefulSet's stuck pod": [_stuck, {"facts": {"irreversible": "Gone."}, "unattended": {"any_edited": true}}, ""],
 		"it takes only its pods": [_delete, {"facts": object.union(lossy, {"dependents": {"Pod": 2}})}, ""],
 		"it takes a Secret": [_delete, {"facts": object.union(lossy, {"dependents": {"Secret": 1}})}, destroys],
 		"a finalizer": [_delete, {"facts": lossy, "before": {"metadata": {"finalizers": ["example.com/db"]}}}, destroys],
@@ -40,6 +41,8 @@ _map := fixture.resource("v1", "ConfigMap", {})
 _update := fixture.update(_map, object.union(_map, {"data": {"mode": "old"}}))
 
 _delete := fixture.delete(_map)
+
+_stuck := fixture.delete(fixture.resource("v1", "Pod", {"metadata": {"ownerReferences": [{"kind": "StatefulSet"}]}}))
 
 _privileged := fixture.update(fixture.running({}), fixture.running({"securityContext": {"privileged": true}}))
 

@@ -31,8 +31,11 @@ rehearse_aggregated := data.config.rehearse_aggregated
 
 lifetime_ns(name) := _nanoseconds(object.get(data.config, ["lifetimes", name], _lifetimes[name]))
 
-_lifetimes := {"draft": "30m", "review": "30m", "token": "15m"}
+_lifetimes := {"draft": "30m", "review": "30m", "token": "15m", "schedule": "7d"}
 
 _nanoseconds(lifetime) := lifetime * 1000000000 if is_number(lifetime)
 
-_nanoseconds(lifetime) := time.parse_duration_ns(lifetime) if is_string(lifetime)
+_nanoseconds(lifetime) := time.parse_duration_ns(sprintf("%dh%s", [hours, rest])) if {
+	[_, days, rest] := regex.find_all_string_submatch_n(`^(?:(\d+)d)?(.*)$`, lifetime, 1)[0]
+	hours := 24 * sum([to_number(days) | days != ""])
+}

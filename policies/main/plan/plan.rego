@@ -8,6 +8,7 @@ import data.access
 import data.approval
 import data.approval.life
 import data.approval.review
+import data.approval.terms
 import data.lib.settings
 import data.token
 
@@ -23,6 +24,7 @@ decision := object.union(_outcome, {
 	"confirm": review.confirm,
 	"show_token": _show_token,
 	"show_written": _show_written,
+	"knows_terms": true,
 }) if {
 	settings.loaded
 }
@@ -41,13 +43,15 @@ _from := {
 	"cancel": {"CREATED", "PENDING", "APPROVED", "APPLYING"},
 	"apply": {"APPROVED"},
 	"run": {"APPROVED"},
+	"start": {"APPROVED"},
 	"undo": {"APPLIED", "PARTIAL_APPLIED"},
+	"copy": {"APPLIED", "PARTIAL_APPLIED", "FAILED", "REJECTED", "CANCELED", "EXPIRED"},
 }
 
 # An action that is not named here has no next status, so its decision is undefined.
-_next := life.status if input.action in {"create", "append", "view", "undo", "expire"}
+_next := life.status if input.action in {"create", "append", "view", "undo", "copy", "expire"}
 
-_next := "APPLYING" if input.action in {"apply", "run"}
+_next := "APPLYING" if input.action in {"apply", "run", "start"}
 
 _next := "REJECTED" if input.action == "reject"
 
@@ -64,6 +68,8 @@ _reviewed := "APPROVED" if {
 	review.satisfied_by(array.concat(input.plan.approvals, [input.caller]))
 } else := "APPROVED" if {
 	_direct
+} else := "APPROVED" if {
+	life.covered
 }
 
 _direct if {
@@ -81,6 +87,9 @@ default _record := []
 _record := ["Approved by policy: force_approval is off."] if {
 	input.action == "finalize"
 	_direct
+} else := [sprintf("The approval of plan %s covers this undo.", [input.plan.covered_by])] if {
+	input.action == "finalize"
+	life.covered
 } else := ["Approved by policy: every approval entry that governs this plan has count 0."] if {
 	input.action == "finalize"
 	_next == "APPROVED"
@@ -89,13 +98,18 @@ _record := ["Approved by policy: force_approval is off."] if {
 default _show_token := false
 
 _show_token if {
-	_outcome.status == "APPROVED"
+	_has_token
 	life.is_proposer
 }
 
 _show_token if {
-	_outcome.status == "APPROVED"
+	_has_token
 	review.is_approver
+}
+
+_has_token if {
+	_outcome.status == "APPROVED"
+	not life.self_starting
 }
 
 # What the agent itself wrote is never hidden from those who answer for it.
@@ -106,7 +120,7 @@ _show_written if review.is_approver
 _refusal := ["TOKEN_INVALID", token.fault] if {
 	input.action == "apply"
 } else := ["NOT_FOUND", "There is no such plan, or it is not yours to see. Check its id."] if {
-	not input.action in {"apply", "expire"}
+	not input.action in {"apply", "start", "expire"}
 	not life.visible
 } else := ["PLAN_STATE", _wrong_status] if {
 	legal := _from[input.action]
@@ -138,19 +152,28 @@ _faults["cancel"] := ["POLICY_DENIED", "Only its proposer, their owner or an app
 
 _faults["run"] := _run_fault
 
+_faults["start"] := terms.start_fault
+
+_faults["copy"] := _no_grant if not "propose" in access.permissions
+
+_no_grant := ["POLICY_DENIED", "No grant lets you propose changes. Ask an operator for one."]
+
 _unmatched := ["POLICY_DENIED", min(review.unmatched)]
 
 _draft_fault := ["POLICY_DENIED", "Only its proposer may add to a plan or submit it."] if {
 	not life.is_proposer
-} else := ["POLICY_DENIED", "No grant lets you propose changes. Ask an operator for one."] if {
+} else := _no_grant if {
 	not "propose" in access.permissions
-} else := _unmatched
+} else := _unmatched if {
+	_unmatched
+} else := terms.proposal_fault
 
 _create_fault := _draft_fault if {
 	_draft_fault
 } else := ["POLICY_DENIED", sprintf("The limit of %d open plans is reached. Cancel one with cancel_plan.", [most])] if {
 	most := settings.max_open_plans
 	not input.plan.direct
+	not life.covered
 	input.open_plans >= most
 }
 
@@ -162,7 +185,9 @@ _approve_fault := _unmatched if {
 	_unmatched
 } else := review.fault
 
-_run_fault := ["POLICY_DENIED", "Only a person who approved this plan may run it in its proposer's place."] if {
+_run_fault := ["POLICY_DENIED", token.none] if {
+	life.self_starting
+} else := ["POLICY_DENIED", "Only a person who approved this plan may run it in its proposer's place."] if {
 	not review.has_approved
 	not _runs_own_plan
 } else := ["TOKEN_INVALID", token.altered] if {

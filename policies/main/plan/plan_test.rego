@@ -24,6 +24,78 @@ test_each_action_is_legal_from_its_statuses_alone[action] if {
 	}
 }
 
+test_only_an_ended_plan_is_proposed_again if {
+	legal := {status | some status in _statuses; _decide("copy", fixture.agent, {"plan": {"status": status}}, {}).allow}
+	legal == _statuses - {"CREATED", "PENDING", "APPROVED", "APPLYING"}
+	_outcome(_decide("copy", fixture.agent, {"plan": {"status": "FAILED"}}, {"access": []})) == "POLICY_DENIED"
+}
+
+test_scheduling[name] if {
+	some name, [window, asked, changed, expected] in {
+		"tomorrow": [_tomorrow, {}, {}, "CREATED"],
+		"open already": [["2030-01-02T11:30:00Z", "2030-01-02T12:30:00Z"], {}, {}, "CREATED"],
+		"over": [["2030-01-02T11:00:00Z", fixture.now], {}, {}, "INVALID_ARGUMENT"],
+		"in seven days": [["2030-01-09T12:00:00Z", "2030-01-09T13:00:00Z"], {}, {}, "CREATED"],
+		"a second later": [["2030-01-09T12:00:01Z", "2030-01-09T13:00:00Z"], {}, {}, "POLICY_DENIED"],
+		"open for a month": [["2030-01-03T02:00:00Z", "2030-02-03T02:00:00Z"], {}, {}, "POLICY_DENIED"],
+		"past a lifetime of its own": [_tomorrow, {}, {"lifetimes": {"schedule": "12h"}}, "POLICY_DENIED"],
+		"within one in days": [_tomorrow, {}, {"lifetimes": {"schedule": "1d30m"}}, "CREATED"],
+		"with only an issuer's token": [_tomorrow, {"proposer_stored": false}, {}, "POLICY_DENIED"],
+	}
+	_outcome(_decide("create", fixture.agent, object.union(_scheduled("CREATED", window), asked), changed)) == expected
+}
+
+test_a_scheduled_plan_waits_until_its_window_is_over if {
+	_decide("finalize", fixture.agent, _scheduled("CREATED", _tomorrow), {}).expires_at == _tomorrow[1]
+	_decide("approve", fixture.reviewer, _scheduled("PENDING", _tomorrow), {}).expires_at == _tomorrow[1]
+	_decide("view", fixture.agent, _scheduled("CREATED", _tomorrow), {}).expires_at == "2030-01-02T12:20:00Z"
+	shortened := _decide("view", fixture.agent, _scheduled("APPROVED", _tomorrow), {"lifetimes": {"schedule": "1h"}})
+	shortened.expires_at == "2030-01-02T13:50:00Z"
+}
+
+test_a_scheduled_plan_has_no_token if {
+	due := object.union(_scheduled("APPROVED", _tomorrow), {"now": _tomorrow[0]})
+	not _decide("view", fixture.agent, due, {}).show_token
+	not _decide("view", _second, due, {}).show_token
+	_outcome(_decide("apply", fixture.agent, due, {})) == "TOKEN_INVALID"
+	_outcome(_decide("run", _second, due, {})) == "POLICY_DENIED"
+}
+
+test_starting_a_scheduled_plan[name] if {
+	due := object.union(_scheduled("APPROVED", _tomorrow), {"now": _tomorrow[0]})
+	some name, [asked, changed, expected] in {
+		"when it is due": [{}, {}, "APPLYING"],
+		"too early": [{"now": "2030-01-03T01:59:59Z"}, {}, "PLAN_STATE"],
+		"too late": [{"now": _tomorrow[1]}, {}, "PLAN_STATE"],
+		"not scheduled": [{"now": fixture.now, "plan": {"window": null}}, {}, "POLICY_DENIED"],
+		"its key has lapsed": [{"proposer_stored": false}, {}, "POLICY_DENIED"],
+		"its approver has left the group": [{"plan": {"approvals": [fixture.person("second", [])]}}, {}, "POLICY_DENIED"],
+		"it now needs two": [{}, _entry({"count": 2}), "POLICY_DENIED"],
+		"it was altered": [{"digest": "other"}, {}, "TOKEN_INVALID"],
+	}
+	_outcome(_decide("start", null, object.union(due, asked), changed)) == expected
+}
+
+test_an_automatic_undo_has_the_approval_of_a_plan_that_has_just_failed[name] if {
+	some name, [asked, changed, expected] in {
+		"as it should be": [{}, {}, "APPROVED"],
+		"it was not approved with an undo": [{"cover": {"on_failure": "stop"}}, {}, "POLICY_DENIED"],
+		"it has not failed": [{"cover": {"failed": false}}, {}, "POLICY_DENIED"],
+		"it has ended": [{"cover": {"status": "PARTIAL_APPLIED"}}, {}, "POLICY_DENIED"],
+		"it was canceled": [{"cover": {"stop_requested": true}}, {}, "POLICY_DENIED"],
+		"one approval is no longer enough": [{}, _entry({"count": 2}), "POLICY_DENIED"],
+	}
+	_outcome(_decide("finalize", fixture.agent, object.union(_covered("CREATED"), asked), changed)) == expected
+}
+
+test_an_automatic_undo_passes_the_limit_on_open_plans_and_needs_no_token if {
+	_decide("create", fixture.agent, object.union(_covered("CREATED"), {"open_plans": 50}), {}).allow
+	[reason] := _decide("finalize", fixture.agent, _covered("CREATED"), {}).reasons
+	reason == "The approval of plan plan-0 covers this undo."
+	not _decide("view", fixture.agent, _covered("APPROVED"), {}).show_token
+	_outcome(_decide("start", null, _covered("APPROVED"), {})) == "APPLYING"
+}
+
 test_an_unknown_action_has_no_decision if not _decide("force", fixture.agent, {}, {})
 
 test_without_settings_there_is_no_decision if not _decide("view", fixture.agent, {}, {"access": null})
@@ -179,6 +251,19 @@ _statuses := {
 _second := fixture.person("second", ["approvers"])
 
 _approved := {"plan": {"status": "APPROVED"}}
+
+_tomorrow := ["2030-01-03T02:00:00Z", "2030-01-03T03:00:00Z"]
+
+_scheduled(status, window) := {"proposer_stored": true, "plan": {
+	"status": status,
+	"approvals": [_second | status == "APPROVED"],
+	"window": {"not_before": window[0], "not_after": window[1]},
+}}
+
+_covered(status) := {
+	"plan": {"status": status, "approvals": [_second], "covered_by": "plan-0"},
+	"cover": {"status": "APPLYING", "on_failure": "undo", "failed": true, "stop_requested": false},
+}
 
 _idle := {"tool": "delete_k8s", "skipped": false, "reach": []}
 

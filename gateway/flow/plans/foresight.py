@@ -1,0 +1,71 @@
+"""For a plan that undoes itself if it fails: each step's reverse, rehearsed and judged when the step is proposed."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gateway.flow.access import ClusterAccess
+from gateway.flow.assess import StepJobs, assess
+from gateway.flow.call import Call
+from gateway.flow.plans.reverse import History, reverse
+from gateway.flow.rehearse import Job
+from gateway.flow.services import Services
+from gateway.graph.loader import Loader
+from gateway.graph.planned import Planned
+from gateway.model.change import ChangeFailed, ForeseenUndo, Ref, Rehearsal, Reversed, Unattended
+from gateway.model.decision import Verdict
+from gateway.model.errors import OUTAGES, Failure
+from gateway.model.kubernetes.objects import uid_of
+from gateway.model.plan import Gate
+from gateway.model.target import Key
+
+
+async def with_foreseen_undo(
+    services: Services,
+    call: Call,
+    access: ClusterAccess,
+    changes: Sequence[Rehearsal],
+    earlier: Planned,
+    loaders: dict[str, Loader],
+) -> list[Rehearsal]:
+    """One step's changes, each with what an automatic undo would do about it."""
+    histories: dict[Key, History] = {}
+    for each in changes:
+        if not each.no_effect:
+            history = histories.setdefault(each.target.key, History(each.target, unattended=Unattended()))
+            history.changes.append(each)
+            history.reverses[Reversed(tool=call.tool, level=each.level or access.decision.level)] = None
+    if not histories:
+        return list(changes)
+
+    loader = loaders.setdefault(access.cluster.id, access.loader())
+    gone = {uid_of(each.effect.before) for each in changes if each.effect.after is None}
+    jobs: list[Job] = []
+    for history in reversed(histories.values()):
+        for change in await reverse(history, history.changes[-1].effect.after, access, loader, gone):
+            if change.target == history.target:  # Which pods will be stuck is not known before the run.
+                jobs.append(Job(Ref(changes[0].ref.step_id + 1, len(jobs)), change, access))
+
+    def skip(failure: ChangeFailed) -> None:
+        histories[jobs[failure.ref.position].change.target.key].conflicts.append(failure.message)
+
+    own = replace(call, gate=Gate())  # An undo has no gate. Its questions go on the step's record.
+    planned = Planned([*earlier.changes, *changes])
+    try:
+        reverses = await assess(services, [StepJobs(own, access, jobs)], earlier=planned, loaders=loaders, skip=skip)
+    except Failure as failure:
+        if failure.code in OUTAGES:
+            raise
+        advice = 'Propose it without `onFailure: "undo"`.'
+        raise Failure(failure.code, f"Its undo would be refused. {failure.message} {advice}") from None
+    by_object: dict[Key, list[Rehearsal]] = defaultdict(list)
+    for each in reverses:
+        by_object[each.target.key].append(each)
+    foreseen = {key: _foreseen(history, by_object[key]) for key, history in histories.items()}
+    return [each if each.no_effect else each.replace(undo=foreseen[each.target.key]) for each in changes]
+
+
+def _foreseen(history: History, reverses: list[Rehearsal]) -> ForeseenUndo:
+    verdicts = tuple(Verdict(level=each.level, findings=each.findings) for each in reverses if each.level)
+    obstacles = [*history.conflicts, *(each.needs_person for each in reverses if each.needs_person)]
+    return ForeseenUndo(verdicts=verdicts, waits=" ".join(dict.fromkeys(obstacles or history.lost)))
