@@ -8,8 +8,9 @@ from enum import StrEnum
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, StrictBool
+from pydantic import StrictBool
 
+from gateway.model.answer import Answer
 from gateway.model.errors import Code, Failure
 from gateway.model.mask_rules import MaskRules
 from gateway.model.target import Place
@@ -69,10 +70,6 @@ class Asked:
     question: str
     input: dict[str, Any]
     answer: dict[str, Any]
-
-
-class Answer(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 class Decision(Answer):

@@ -4,7 +4,9 @@ import re
 from functools import lru_cache
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator, Field
+
+from gateway.model.answer import Answer
 
 
 @lru_cache(512)
@@ -27,17 +29,13 @@ Expression = Annotated[str, AfterValidator(_compiles)]
 Pattern = Annotated[str, AfterValidator(_has_a_group)]
 
 
-class _Rule(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-
-class MaskedField(_Rule):
+class MaskedField(Answer):
     group: str
     kind: str
     path: tuple[str, ...]
 
 
-class MaskRules(_Rule):
+class MaskRules(Answer):
     """The expressions are Python's. A key that a bundle leaves out adds nothing and exempts nothing."""
 
     fields: tuple[MaskedField, ...]
@@ -56,7 +54,7 @@ class MaskRules(_Rule):
     """With `|` between them. Inside a text, only a name that holds one of these is looked at."""
     patterns: tuple[Pattern, ...] = ()
     """In any text, the first group of each match is a secret."""
-    forms: dict[str, Pattern] = {}
+    forms: dict[str, Pattern] = Field(default_factory=dict)
     """Patterns that are tried only on a text that holds one of the words in their key."""
     placeholders: Expression = "(?!)"
     """A value that matches whole stands for a secret, and is none."""

@@ -3,13 +3,9 @@ import pytest
 from tests.execution.support import Rig
 from tests.harness.cluster import configmap
 from tests.harness.gateway import gateway_here
-from tests.harness.proxy import FaultProxy
+from tests.harness.proxy import lasting_proxy
 
-
-@pytest.fixture(scope="session")
-async def proxy(sandbox, tmp_path_factory):
-    async with FaultProxy.start(sandbox, tmp_path_factory.mktemp("proxy")) as started:
-        yield started
+proxy = lasting_proxy("session")
 
 
 @pytest.fixture(scope="session")

@@ -1,68 +1,43 @@
 """An approval doesn't outlive the policy that it was given under."""
 
-import shutil
 import signal
+from contextlib import AsyncExitStack
 
 import pytest
 
 from gateway.policy import watch
-from gateway.policy.source import Source
 from tests.execution.support import Rig, error_of, namespace_object, set_value, statuses
-from tests.harness.cluster import configmap, deployment, eventually
+from tests.harness.cluster import configmap, deployment
 from tests.harness.gateway import policy_with
 from tests.harness.processes import halt
+from tests.harness.rules import house_rule, policy_loaded
 from tests.harness.steps import apply
 
-RULE = """\
-# METADATA
-# title: House rule
-# description: The house rule objects.
-# custom:
-#   remedy: Ask the platform team.
-package rules.house
-
-import data.lib.finding
-
-{effect} contains finding.of(rego.metadata.chain(), change) if {{
-	some change in input.changes
-	{condition}
-}}
-"""
 EVERY_CHANGE = {"clusters": ["*"], "namespaces": ["*"], "levels": ["LOW", "MEDIUM", "HIGH"], "approvers": ["approvers"]}
 
 
 class Rules:
-    """Edits the policy of a running gateway."""
+    """Edits the policy of a running gateway, until the stack is closed."""
 
-    def __init__(self, gateway):
-        self._folder, self._policy = gateway.settings.policies, gateway.services.policy
-        self._settings = (self._folder / "config/data.yaml").read_text()
+    def __init__(self, gateway, stack):
+        self._gateway, self._stack = gateway, stack
 
     async def add(self, effect, condition='change.target.kind == "ConfigMap"'):
-        (self._folder / "rules/house").mkdir()
-        (self._folder / "rules/house/house.rego").write_text(RULE.format(effect=effect, condition=condition))
-        await self._loaded()
+        await self._stack.enter_async_context(house_rule(self._gateway, effect, condition))
 
     async def set(self, **settings):
-        policy_with(self._folder, **settings)
-        await self._loaded()
-
-    async def reset(self):
-        shutil.rmtree(self._folder / "rules/house", ignore_errors=True)
-        (self._folder / "config/data.yaml").write_text(self._settings)
-        await self._loaded()
-
-    async def _loaded(self):
-        revision = Source.read(self._folder).revision
-        await eventually(lambda: self._policy.revision == revision)
+        file = self._gateway.settings.policies / "config/data.yaml"
+        self._stack.push_async_callback(policy_loaded, self._gateway)
+        self._stack.callback(file.write_text, file.read_text())
+        policy_with(self._gateway.settings.policies, **settings)
+        await policy_loaded(self._gateway)
 
 
 @pytest.fixture
 async def rules(rig, monkeypatch):
     monkeypatch.setattr(watch, "POLL_SECONDS", 0.05)
-    editor = Rules(rig.gateway)
-    yield editor
-    await editor.reset()
+    async with AsyncExitStack() as stack:
+        yield Rules(rig.gateway, stack)
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 
 import aiohttp
+import pytest
 from aiohttp import web
 from multidict import CIMultiDict
 from yarl import URL
@@ -194,6 +195,17 @@ class FaultProxy:
         seen.status = answer.status
         headers = CIMultiDict((key, value) for key, value in answer.headers.items() if key.lower() not in _HOP_BY_HOP)
         return web.Response(status=answer.status, body=body, headers=headers)
+
+
+def lasting_proxy(scope):
+    """A fixture to use in place of `proxy`, for tests that share a gateway behind it."""
+
+    @pytest.fixture(scope=scope)
+    async def proxy(sandbox, tmp_path_factory):
+        async with FaultProxy.start(sandbox, tmp_path_factory.mktemp("proxy")) as started:
+            yield started
+
+    return proxy
 
 
 def _cut(transport):

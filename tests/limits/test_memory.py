@@ -14,7 +14,7 @@ from gateway.policy import batches
 from gateway.server import endpoint, pace
 from tests.harness.cluster import configmap, deployment, eventually
 from tests.harness.gateway import gateway_here
-from tests.harness.proxy import FaultProxy
+from tests.harness.proxy import lasting_proxy
 from tests.harness.steps import apply, delete, patch, step
 from tests.limits.wire import call, post
 
@@ -25,10 +25,7 @@ def large(name, namespace, letter="x"):
     return configmap(name, namespace, text=letter * 200 * KB)
 
 
-@pytest.fixture(scope="module")
-async def proxy(sandbox, tmp_path_factory):
-    async with FaultProxy.start(sandbox, tmp_path_factory.mktemp("proxy")) as started:
-        yield started
+proxy = lasting_proxy("module")
 
 
 @pytest.fixture(scope="module")
