@@ -108,9 +108,14 @@ class Bundle:
         `problem` tells a gateway that does not see the folder why the last edit is not in this bundle.
         """
         files = self._files() | {name: (OPA / name).read_bytes() for name in _ENGINE_MODULES}
-        status = {"problem": problem, "standing": self.standing.model_dump()}
-        files["data.json"] = orjson.dumps(self.data | {"bundle": status})
         packages = {re.split(r"[.\[]", package_of(text))[0] for text in self.source.modules().values()}
+        fixed = "redaction" not in packages  # Masks that Rego adds to could differ from one call to the next.
+        status = {
+            "problem": problem,
+            "standing": self.standing.model_dump(),
+            "fixed_masks": fixed,
+        }
+        files["data.json"] = orjson.dumps(self.data | {"bundle": status})
         roots = sorted({"system/authz", "bundle", "main", *packages, *self.data} - {""})
         files[".manifest"] = orjson.dumps({"revision": self.revision, "roots": roots})
         draft = path.with_name(f".{path.name}.{os.getpid()}")

@@ -1,21 +1,25 @@
 """Asks OPA. No answer, an error, or an answer with no result is a refusal."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
 import aiohttp
 import orjson
 from opa_client import AsyncOpaClient
+from pydantic import ValidationError
 from yarl import URL
 
 from gateway.model.errors import Code, Failure
 from gateway.model.kubernetes.objects import Obj, dig
+from gateway.model.mask_rules import MaskRules
 
 TIMEOUT = 4.0
 
 # Without strict errors, a built-in that fails leaves its rule undefined, and the change passes.
 _OPTIONS = {"strict-builtin-errors": "true", "provenance": "true"}
+_SAME_MASKS = "as before"
 
 
 def unavailable(cause: str) -> Failure:
@@ -37,6 +41,8 @@ class Client(AsyncOpaClient):  # type: ignore[misc]
         super().__init__(token=token, retries=0, timeout=TIMEOUT)
         self.root_url = str(URL(url) / "v1")
         self._socket = socket
+        self._masks: dict[str, MaskRules] = {}
+        """Those of the last revision that was heard of."""
 
     async def __aenter__(self) -> Self:
         self._session = aiohttp.ClientSession(
@@ -53,6 +59,22 @@ class Client(AsyncOpaClient):  # type: ignore[misc]
 
     async def ask(self, question: str, facts: Obj) -> tuple[Obj, str]:
         """The answer, and the revision of the bundle that gave it."""
+        return await (self._call(facts) if question == "call" else self._query(question, facts))
+
+    async def _call(self, facts: Obj) -> tuple[Obj, str]:
+        """The masks would be nine tenths of each answer, so the policy may leave them out once we have them."""
+        if known := self._masks:
+            answer, revision = await self._query("call", facts | {"has_masks": True})
+            if answer.get("masks") != _SAME_MASKS:
+                return answer, revision
+            if revision in known:
+                return answer | {"masks": known[revision]}, revision
+        answer, revision = await self._query("call", facts)
+        with suppress(ValidationError):  # The whole answer is checked later.
+            self._masks = {revision: MaskRules.model_validate(answer.get("masks"))}
+        return answer, revision
+
+    async def _query(self, question: str, facts: Obj) -> tuple[Obj, str]:
         try:
             body = await self.query_rule(facts, f"main.{question}", "decision", _OPTIONS)
         except TimeoutError:

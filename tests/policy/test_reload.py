@@ -22,6 +22,7 @@ from tests.policy.support import (
     deployment,
     environment,
     judge,
+    read,
     rehearsal,
     write,
 )
@@ -35,6 +36,22 @@ def quick_polling(monkeypatch):
 async def loaded(policy, folder):
     revision = Source.read(folder).revision
     await eventually(lambda: (policy.revision, policy.problem) == (revision, ""))
+
+
+async def test_the_next_call_has_the_masks_of_the_policy_that_decided_it(folder, settings):
+    file = folder / "redaction/data.yaml"
+    async with Policy.start(settings) as policy:
+        seen = [(await read(policy)).masks.every_string for _ in range(2)]
+        file.write_text(file.read_text().replace("every_string: true", "every_string: false"))
+        await loaded(policy, folder)
+        seen += [(await read(policy)).masks.every_string for _ in range(2)]
+
+        file.write_text(file.read_text().replace("every_string: false", ""))
+        (folder / "redaction/own.rego").write_text('package redaction\n\nevery_string := input.tool == "get_k8s"\n')
+        await loaded(policy, folder)
+        seen += [(await ask(policy)).masks.every_string for ask in (read, write, read)]
+
+    assert seen == [True, True, False, False, True, False, True]
 
 
 async def test_hundreds_of_saves_under_load_give_no_wrong_decision(folder, settings):

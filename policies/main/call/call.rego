@@ -28,7 +28,7 @@ decision := {
 		"closed": _closed,
 		"aggregates": settings.aggregates,
 	},
-	"masks": data.redaction,
+	"masks": _masks,
 	"rehearse_aggregated": settings.rehearse_aggregated,
 } if {
 	settings.loaded
@@ -37,6 +37,12 @@ decision := {
 }
 
 _allowed := ["POLICY_DENIED", []]
+
+# The gateway keeps a revision's masks. Delete this short cut if you make them depend on the call.
+_masks := "as before" if {
+	input.has_masks
+	data.bundle.fixed_masks
+} else := data.redaction
 
 _level := "LOW" if {
 	input.kind in {"read", "plan"}

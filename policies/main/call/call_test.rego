@@ -3,6 +3,11 @@ package main.call_test
 import data.lib.fixture
 import data.main.call
 
+test_masks_that_the_gateway_has_are_left_out_unless_rego_adds_to_them if {
+	_decide({"has_masks": true}, {}).masks == "as before" with data.bundle.fixed_masks as true
+	_decide({"has_masks": true}, {}).masks == data.redaction with data.bundle.fixed_masks as false
+}
+
 test_a_read_is_low_and_masked if {
 	decision := _decide({}, {})
 	[decision.allow, decision.level, decision.masks] == [true, "LOW", data.redaction]
