@@ -8,13 +8,14 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks import commands, jobs, load, memory, pages, plans, policy, reads, writes
+from benchmarks import commands, first_reads, jobs, load, memory, pages, plans, policy, reads, writes
 from benchmarks.rig import Rig
 
 # In this order, so that the largest inputs weigh on nothing that follows.
 SUITES = {
     "startup": commands.startup,
     "reads": reads.headline,
+    "first-reads": first_reads.first_reads,
     "callers": load.callers,
     "tools": reads.every_tool,
     "jobs": jobs.whole_jobs,

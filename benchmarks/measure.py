@@ -21,10 +21,10 @@ async def timed(work):
     return Timing((time.perf_counter() - start) * 1000, result)
 
 
-async def interleaved(*works, seconds=2.0, turn=0.1, at_least=5):
+async def interleaved(*works, seconds=2.0, turn=0.1, at_least=5, pause=0):
     """Each work's median. They take turns, and turns at going first, so that drift in the machine hits all alike.
 
-    A turn is as many calls as fit in `turn` seconds, and at least one.
+    A turn is as many calls as fit in `turn` seconds, and at least one. Before each turn, all rest for `pause`.
     """
     samples = [[] for _ in works]
     for work in works:
@@ -32,6 +32,7 @@ async def interleaved(*works, seconds=2.0, turn=0.1, at_least=5):
     end, turns = time.monotonic() + seconds, list(zip(works, samples, strict=True))
     while min(map(len, samples)) < at_least or time.monotonic() < end:
         for work, own in turns:
+            await asyncio.sleep(pause)
             until = time.monotonic() + turn
             own.append(await timed(work))
             while time.monotonic() < until:

@@ -1,18 +1,26 @@
-"""The most memory that one key and one approver can make a gateway take. Each case gets a new gateway."""
+"""The most memory that one key and one approver can make a gateway take. Each case gets a new gateway.
+
+With CGROUP set to a cgroup's folder, that gateway and its OPA run in it, and so under its limit.
+"""
 
 import asyncio
 import base64
+import os
 import random
 import re
+import sys
 import time
 from collections import Counter
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
+
+import psutil
 
 from benchmarks import objects
 from benchmarks.measure import peak_memory, table, timed
 from tests.harness import steps
-from tests.harness.cluster import configmap, pod, secret
+from tests.harness.cluster import configmap, merged, pod, secret
 
 MB = 2**20
 
@@ -173,6 +181,19 @@ async def many_values(work):
         await _times(4, partial(work.view, plan))
 
 
+async def many_updates(work):
+    """A plan updates 5,000 Deployments, Services and ConfigMaps, and is run and undone"""
+    namespace, cluster = f"memory-{random.randrange(10**9)}", work.rig.cluster
+    old, new = (objects.mixed(namespace, 5000, version=version) for version in (1, 2))
+    # Another manager's port would stay beside the new one, so a Service gets a label instead.
+    new[1::3] = [merged(each, {"metadata": {"labels": {"release": "2"}}}) for each in old[1::3]]
+    await objects.fill(cluster, namespace, old)
+    await objects.settled(cluster, namespace)
+    if await work.run(plan := await work.propose(steps.apply(*new))):
+        await objects.settled(cluster, namespace)
+        await work.run(await work.undo(plan))
+
+
 async def short_lines(work):
     """A plan compares 1,920,000 one-letter lines, every other one changed, and is viewed"""
 
@@ -216,9 +237,24 @@ async def mix(work):
     await asyncio.gather(*(after(20 * (case is uploads), case) for case in CASES))
 
 
+def _command():
+    if not (cgroup := os.environ.get("CGROUP")):
+        return ()
+    return "sh", "-c", 'echo $$ > "$0/cgroup.procs" && exec "$@"', cgroup, sys.executable, "-m", "gateway"
+
+
+def _own_peaks(pid):
+    """The kernel's high-water marks of the gateway and of its OPA, in megabytes. They miss no spike."""
+    (opa,) = (child.pid for child in psutil.Process(pid).children() if child.name() == "opa")
+    return [
+        int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{each}/status").read_text())[1]) // 1024 for each in (pid, opa)
+    ]
+
+
 async def _measure(rig, case):
     await rig.once(_large_things)
-    async with rig.another_gateway(f"memory-{case.__name__}", prometheus_url=rig.prometheus.url) as gateway:
+    settings = {"command": _command(), "prometheus_url": rig.prometheus.url}
+    async with rig.another_gateway(f"memory-{case.__name__}", **settings) as gateway:
         agent, bystander, waits = await rig.client(gateway), await rig.client(gateway), []
         work = Work(rig, gateway, agent.key, agent, await gateway.person())
         async with peak_memory(gateway.process.pid) as peak:
@@ -226,9 +262,14 @@ async def _measure(rig, case):
             while not working.done():
                 waits.append((await timed(partial(bystander.text, "list_namespaces", clusterId=steps.CLUSTER))).ms)
                 await asyncio.sleep(0.2)
+        assert "opa_restarting" not in gateway.log.read_text(), "OPA was killed, or hung"
+        peaks = _own_peaks(gateway.process.pid)
     answers = ", ".join(f"{count} {name}" for name, count in work.answers.most_common())
-    row = [case.__doc__, peak[0], working.result().ms / 1000, answers, sorted(waits)[len(waits) // 2]]
-    table(f"Memory: {case.__name__}", ["Work", "Gateway and OPA, MB", "s", "Answers", "A small read, ms"], [row])
+    row = [case.__doc__, peak[0], *peaks, working.result().ms / 1000, answers, sorted(waits)[len(waits) // 2]]
+    columns = ["Work", "Together, MB", "Gateway, MB", "OPA, MB", "s", "Answers", "A small read, ms"]
+    table(f"Memory: {case.__name__}", columns, [row])
 
 
-SUITES = {f"memory-{case.__name__.replace('_', '-')}": partial(_measure, case=case) for case in (*CASES, mix)}
+SUITES = {
+    f"memory-{case.__name__.replace('_', '-')}": partial(_measure, case=case) for case in (*CASES, many_updates, mix)
+}

@@ -86,16 +86,20 @@ class Rig:
         unthrottled = {"KUBE_CLIENT_QPS": "100000", "KUBE_CLIENT_BURST": "100000", "HOME": str(self.folder)}
         process = await spawn(binary, *flags, log=self.folder / "peer.log", env={"PATH": os.defpath} | unthrottled)
         self.stack.push_async_callback(stop, process)
+        await self.answers(f"{url}/healthz")
+        self.peer_url, self.peer_process, self.peer = url, process, Client(self.session, url)
+
+    async def answers(self, url):
+        """Wait until it does."""
 
         async def ready():
             try:
-                async with self.session.get(f"{url}/healthz") as response:
+                async with self.session.get(url) as response:
                     return response.ok
             except aiohttp.ClientError:
                 return False
 
         await eventually(ready)
-        self.peer_url, self.peer_process, self.peer = url, process, Client(self.session, url)
 
     async def once(self, fill):
         """Suites share what is slow to make."""
