@@ -1,7 +1,7 @@
 """What a notification says.
 
 It leaves the gateway, for readers whom the policy doesn't know. So it holds no part of an object, no error's text, and
-neither a description nor a reason, which are free text. Only a gate that has failed says why, masked.
+neither a description nor a reason, which are free text. Only a failed gate and an automatic undo say why, masked.
 """
 
 import re
@@ -74,12 +74,14 @@ def message_for(entry: Entry, plan: Plan, link: str, *, causes: bool) -> Message
         f"From: {inert(proposer.name)}" + (f", an agent of {inert(proposer.owner)}" * (proposer.kind == "agent")),
         f"Steps: {some(tool if count == 1 else f'{count} x {tool}' for tool, count in tools.items())}",
         f"In: {some(map(inert, places))}" if places else "",
+        f"Undoes: plan {plan.undo_of}" if plan.undo_of else "",
         f"Window: {_minute(window.not_before)} to {_minute(window.not_after)} UTC" if window else "",
         f"Expires: {_minute(plan.expires_at)} UTC" if waits and plan.expires_at else "",
         f"Error: {entry.error_code}" if entry.error_code else "",
         f"Rejected by: {inert(entry.person)}" if plan.status is PlanStatus.REJECTED else "",
-        plan.undo.in_words if plan.undo else "",
         *(_gate_failure(plan) if causes else ()),
+        plan.undo.in_words if plan.undo else "",
+        inert(plan.undo.note, _LONGEST_CAUSE) if plan.undo and causes else "",
     ]
     return Message(plan.id, f"A {plan.level} plan {news}", list(filter(None, lines)), link, tone)
 

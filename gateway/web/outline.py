@@ -11,7 +11,7 @@ from gateway.model.decision import Finding, PlanStatus
 from gateway.model.plan import Step
 from gateway.web import words
 from gateway.web.diffs import Diff, yaml_diff
-from gateway.web.way_back import WayBack, held_objects, way_back
+from gateway.web.way_back import WayBack, way_back
 
 _OPEN_LINES = 60
 """A longer diff starts folded."""
@@ -92,8 +92,6 @@ class Outline:
     """The new values that the agent wrote and that the page masks."""
     clusters: list[str]
     left_out: int
-    held: int
-    """The objects that an automatic undo would leave."""
     fates: list[tuple[str, str]]
     """For a plan that stopped part way: each outcome, and the changes that had it."""
     started: bool
@@ -110,7 +108,6 @@ def outline(review: Review) -> Outline:
         for needed in step.needs:
             needed_by[needed].append(step.id)
     idle = {change.ref for change in review.changes if words.is_idle(change)}
-    held = held_objects([change for step in plan.as_approved.steps for change in by_step[step.id]])
     room, sections = _OPEN_LINES_A_PAGE, []
     for step in plan.steps:
         changes, rows = by_step[step.id], []
@@ -135,7 +132,7 @@ def outline(review: Review) -> Outline:
                 ),
                 needed_by=needed_by[step.id],
                 needed_further=any(needed_by[other] for other in needed_by[step.id]),
-                way_back=way_back(changes, held) if plan.terms.on_failure == "undo" else None,
+                way_back=way_back(changes, review.held) if plan.terms.on_failure == "undo" else None,
                 rows=rows,
             )
         )
@@ -153,7 +150,6 @@ def outline(review: Review) -> Outline:
         hidden=[f"{place} of {change.target}" for change in active for place in change.hidden],
         clusters=sorted({place.cluster for place in plan.places}),
         left_out=len(sections) - len(included),
-        held=len(held),
         fates=_fates(active) if plan.status is PlanStatus.PARTIAL_APPLIED else [],
         started=any(step.status not in _NOT_RUN for step in plan.steps) or plan.status is PlanStatus.APPLYING,
         sections=sections,

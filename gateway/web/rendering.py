@@ -53,7 +53,7 @@ def _ago(time: datetime) -> str:
 
 def _ahead(time: datetime) -> str:
     seconds = (time - now()).total_seconds()
-    return f"in {_span(seconds) or 'under a minute'}" if seconds > 0 else "from now on"
+    return f"in {_span(seconds) or 'under a minute'}" if seconds > 0 else "right away"
 
 
 def _left(time: datetime) -> str:

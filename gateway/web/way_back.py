@@ -26,11 +26,6 @@ class WayBack:
     """The objects that it leaves: by whether a person could have them put back, and why."""
 
 
-def held_objects(changes: Sequence[Shown]) -> dict[Key, str]:
-    """Those that don't go back by themselves, and why. An object goes back whole, so one change holds all."""
-    return {each.target.key: each.undo.waits for each in changes if each.undo and each.undo.waits}
-
-
 def way_back(step: Sequence[Shown], held: dict[Key, str]) -> WayBack:
     back: list[Shown] = []
     findings: dict[Finding, None] = {}
@@ -40,7 +35,7 @@ def way_back(step: Sequence[Shown], held: dict[Key, str]) -> WayBack:
             continue
         judged = () if each.undo.waits else each.undo.verdicts
         findings |= dict.fromkeys(finding for verdict in judged for finding in verdict.findings)
-        if why := each.undo.waits or held.get(each.target.key):
+        if why := held.get(each.target.key):
             left[bool(each.undo.verdicts), why].insert(0, str(each.target))
         else:
             action = _OPPOSITE.get(each.action, each.action)

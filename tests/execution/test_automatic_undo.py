@@ -69,7 +69,7 @@ async def test_what_others_have_edited_waits_for_a_person_and_so_does_every_dele
     assert (await rig.get(b))["data"] == {"value": "theirs", "other": "new"}
     assert await rig.stays(new)
     (rest,) = [each for each in await rig.gateway.store.plans.undos_of(plan["planId"]) if each.status == "PENDING"]
-    assert rest.id in result["next"]
+    assert rest.id == result["restPlanId"]
     await rig.approver.approve(link(rest.id), [1, 2], run=True)
     await rig.agent.ended(link(rest.id))
     assert ((await rig.get(b))["data"], await rig.get(new)) == ({"value": "theirs"}, None)
@@ -87,18 +87,20 @@ async def failed_after(rig, plan, meanwhile, name):
 
 
 async def test_what_cannot_be_taken_back_whole_is_shown_so_and_left(rig, maps, fails):
-    migration, data = job("migrate", rig.namespace), claim("data", rig.namespace)
-    plan = await rig.agent.propose(apply(migration, data), set_value(maps[0]), fails, onFailure="undo")
+    script, data = configmap("script", rig.namespace), claim("data", rig.namespace)
+    migration = job("migrate", rig.namespace, volumes=[{"name": "script", "configMap": {"name": "script"}}])
+    plan = await rig.agent.propose(apply(script, migration, data), set_value(maps[0]), fails, onFailure="undo")
     page = await rig.approver.reads(plan)
     await rig.approver.approve(plan)
 
     result = await rig.agent.apply(plan)
 
-    assert "2 objects would not be" in page
+    assert "3 objects would not be" in page
     assert f"If the plan fails, PersistentVolumeClaim {rig.namespace}/data would wait for a person." in page
+    assert f"script would wait for a person. Job {rig.namespace}/migrate, which stays, uses it." in page
     assert sum("would not be undone by itself" in each for each in plan["steps"][0]["warnings"]) == 2
     assert (result["undo"], await rig.values(maps[:1])) == ("WAITING", ["old"])
-    assert await rig.stays(migration) and await rig.stays(data)
+    assert [await rig.stays(each) for each in (script, migration, data)] == [True] * 3
 
 
 async def test_the_undo_counts_toward_the_level_and_a_refused_one_refuses_the_proposal(rig):

@@ -116,13 +116,16 @@ def _terms(plan: Plan) -> Obj:
 
 def _undo(undo: AutomaticUndo) -> Obj:
     answer: Obj = {"undo": undo.state, "undoPlanId": undo.plan_id or undo.rest_id or None}
+    if undo.note:
+        answer["undoNote"] = undo.note
     if undo.state in (UndoState.DONE, UndoState.SETTLED):
         advice = "Check the result, and mend the cause."
     elif undo.rest_id:
-        advice = f"Tell the person. Plan {undo.rest_id} proposes the rest: give them its reviewUrl."
+        answer["restPlanId"] = undo.rest_id
+        advice = "restPlanId proposes that: give the person its reviewUrl."
     else:
-        advice = "Tell the person. undo_plan proposes what can still be undone."
-    return answer | {"next": f"It failed. {undo.in_words} {advice}"} | ({"undoNote": undo.note} if undo.note else {})
+        advice = "Tell the person; undo_plan proposes what can still be undone."
+    return answer | {"next": f"It failed. {undo.in_words} {advice}"}
 
 
 def _step(step: Step, notes: _Budget) -> Obj:

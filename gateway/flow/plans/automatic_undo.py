@@ -11,6 +11,7 @@ from contextlib import suppress
 from gateway import memory
 from gateway.flow.call import Call
 from gateway.flow.plans.draft import Draft
+from gateway.flow.plans.foresight import held_objects
 from gateway.flow.plans.lifecycle import Lifecycle, new_plan
 from gateway.flow.plans.reverse import History
 from gateway.flow.plans.undo import draft_undo, histories_of, what_stays
@@ -60,7 +61,9 @@ class _Undoing:
         if not self._held:
             return self.outcome(UndoState.DONE, " ".join(self._stuck))
         await self._propose_rest()
-        return self.outcome(UndoState.WAITING, " ".join([f"{some(self._held.values(), 10)}.", *self._stuck]))
+        return self.outcome(
+            UndoState.WAITING, " ".join([f"What waits: {some(self._held.values(), 10)}.", *self._stuck])
+        )
 
     def outcome(self, state: UndoState, note: str) -> AutomaticUndo:
         return AutomaticUndo(state=state, plan_id=self._undo_id, rest_id=self._rest_id, note=shortened(note, 2000))
@@ -107,9 +110,9 @@ class _Undoing:
         while True:
             memory.keep_only(0)
             histories = await histories_of(self._services, plan)
-            for key, history in histories.items():
-                if key not in self._held and (why := _not_shown(history)):
-                    self._hold(history, why)
+            for key, why in held_objects(each for history in histories.values() for each in history.changes).items():
+                self._hold(histories[key], why)
+            for history in histories.values():
                 history.unattended = _as_shown(history, any_edited)
             chosen = {key: history for key, history in histories.items() if key not in self._held}
             draft, refusals = await draft_undo(self._services, plan, undo, chosen)
@@ -140,16 +143,6 @@ class _Undoing:
                 told = f"{undo.description} That plan failed, and this was not put back by itself. {what_stays(rest)}"
                 draft.base = undo.replace(description=told.strip())
                 self._rest_id = (await self._lifecycle.create(Call(self._actor), draft)).id
-
-
-def _not_shown(history: History) -> str:
-    """Why the approval doesn't cover this object's way back; "" if it does."""
-    for each in history.changes:
-        if each.undo is None:
-            return each.facts.irreversible or "The approver was not shown its undo."
-        if each.undo.waits:
-            return each.undo.waits
-    return ""
 
 
 def _as_shown(history: History, any_edited: bool) -> Unattended:

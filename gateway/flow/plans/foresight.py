@@ -1,7 +1,7 @@
 """For a plan that undoes itself if it fails: each step's reverse, rehearsed and judged when the step is proposed."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from gateway.flow.access import ClusterAccess
@@ -10,14 +10,18 @@ from gateway.flow.call import Call
 from gateway.flow.plans.reverse import History, reverse
 from gateway.flow.rehearse import Job
 from gateway.flow.services import Services
+from gateway.graph.edges import uses
 from gateway.graph.loader import Loader
 from gateway.graph.planned import Planned
 from gateway.model.change import ChangeFailed, ForeseenUndo, Ref, Rehearsal, Reversed, Unattended
 from gateway.model.decision import Verdict
 from gateway.model.errors import OUTAGES, Failure
+from gateway.model.kubernetes import resources as kinds
 from gateway.model.kubernetes.objects import uid_of
 from gateway.model.plan import Gate
 from gateway.model.target import Key
+
+_USED = (kinds.CONFIG_MAPS, kinds.SECRETS, kinds.SERVICE_ACCOUNTS)
 
 
 async def with_foreseen_undo(
@@ -63,6 +67,26 @@ async def with_foreseen_undo(
         by_object[each.target.key].append(each)
     foreseen = {key: _foreseen(history, by_object[key]) for key, history in histories.items()}
     return [each if each.no_effect else each.replace(undo=foreseen[each.target.key]) for each in changes]
+
+
+def held_objects(changes: Iterable[Rehearsal]) -> dict[Key, str]:
+    """Of the objects that these changes write, those that don't go back by themselves, and why.
+
+    An object goes back whole, so one change holds it. What it uses is not taken from under it.
+    """
+    written = [each for each in changes if not each.no_effect]
+    unshown = "The approver was not shown its undo."
+    held = {
+        each.target.key: why
+        for each in written
+        if (why := each.undo.waits if each.undo else each.facts.irreversible or unshown)
+    }
+    created = {each.target.key for each in written if each.effect.before is None}
+    for each in [each for each in written if each.target.key in held and each.effect.after]:
+        for resource, name, *_ in uses(each.effect.after or {}, _USED):
+            if (key := (each.target.cluster, *resource.type, each.target.namespace, name)) in created:
+                held.setdefault(key, f"{each.target}, which stays, uses it.")
+    return held
 
 
 def _foreseen(history: History, reverses: list[Rehearsal]) -> ForeseenUndo:

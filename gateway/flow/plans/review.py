@@ -10,6 +10,7 @@ from typing import NamedTuple
 from gateway import memory
 from gateway.flow.call import Call
 from gateway.flow.gates.awaited import can_lapse, in_words
+from gateway.flow.plans.foresight import held_objects
 from gateway.flow.plans.lifecycle import Lifecycle
 from gateway.flow.plans.propose import propose_again
 from gateway.flow.plans.undo import propose_undo
@@ -34,7 +35,7 @@ from gateway.model.errors import Code, Failure
 from gateway.model.kubernetes.objects import Obj
 from gateway.model.plan import Plan, digest
 from gateway.model.principal import Principal
-from gateway.model.target import Target
+from gateway.model.target import Key, Target
 from gateway.model.text import some
 from gateway.operations import operation_of
 from gateway.store.audit import AuditFilter
@@ -96,6 +97,8 @@ class Review:
     undos: list[Plan]
     awaited: dict[int, Awaiting]
     """By step, for those with a gate."""
+    held: dict[Key, str]
+    """The objects that an automatic undo would leave, and why."""
     may_copy: bool
 
 
@@ -146,6 +149,7 @@ class Reviews:
                 {step.id: _awaiting(step.id, rehearsals) for step in plan.steps if step.wait_seconds},
             )
         )
+        undoing = {step.id for step in plan.as_approved.steps if plan.terms.on_failure == "undo"}
         included = plan.approved_digest or whole
         copyable = decision.knows_terms and bool(plan.undo_of or await store.plans.has_arguments(plan.id))
         offered = (*_OFFERED, PlanAction.COPY) if copyable else _OFFERED
@@ -165,6 +169,7 @@ class Reviews:
             timeline=await self._timeline(plan, visibility),
             undos=await store.plans.undos_of(plan.id),
             awaited=awaited,
+            held=held_objects(each for each in rehearsals if each.ref.step_id in undoing),
             may_copy=copyable and answers[-1].allow and not (plan.undo_of and plan.status is PlanStatus.APPLIED),
         )
 

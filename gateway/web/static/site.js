@@ -102,7 +102,7 @@ async function refresh(plan) {
 function addLocalTimes() {
   for (const time of all("[data-local]")) {
     const moment = new Date(time.dateTime);
-    if (moment.getTimezoneOffset()) time.append(` = ${moment.toLocaleString([], { dateStyle: "medium", timeStyle: "short" })} here`);
+    if (moment.getTimezoneOffset()) time.append(` (your time: ${moment.toLocaleString([], { dateStyle: "medium", timeStyle: "short" })})`);
   }
 }
 
