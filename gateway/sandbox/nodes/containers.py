@@ -38,7 +38,7 @@ class Container:
 
     @property
     def lets_the_next_start(self) -> bool:
-        return bool(self.status["started"]) if self.is_sidecar else self.exit_code == 0
+        return bool(self.status.get("started")) if self.is_sidecar else self.exit_code == 0
 
     def start(self, environment_problem: str | None) -> None:
         image, symptom = self._spec["image"], symptom_of(self._pod, self._spec)
@@ -100,7 +100,9 @@ class Container:
 
     def _ended(self, code: int, reason: str) -> Json:
         times = {"startedAt": timestamp(), "finishedAt": timestamp()} | self.status["state"].get("running", {})
-        return {"terminated": {"exitCode": code, "reason": reason, "containerID": self.status["containerID"], **times}}
+        return {
+            "terminated": {"exitCode": code, "reason": reason, "containerID": self.status.get("containerID"), **times}
+        }
 
     def _waits(self, reason: str, message: str | None = None) -> None:
         self._enters({"waiting": {"reason": reason, "message": message}})
