@@ -36,6 +36,7 @@ _lifetimes := {"draft": "30m", "review": "30m", "token": "15m", "schedule": "7d"
 _nanoseconds(lifetime) := lifetime * 1000000000 if is_number(lifetime)
 
 _nanoseconds(lifetime) := time.parse_duration_ns(sprintf("%dh%s", [hours, rest])) if {
+	is_string(lifetime)
 	[_, days, rest] := regex.find_all_string_submatch_n(`^(?:(\d+)d)?(.*)$`, lifetime, 1)[0]
 	hours := 24 * sum([to_number(days) | days != ""])
 }
