@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 from pydantic import BaseModel, ConfigDict, Field
 
 from gateway.model.decision import Finding, Level, Verdict
-from gateway.model.edits.diff import ABSENT, Edit, Mark, Path, content, diff
+from gateway.model.edits.diff import ABSENT, Edit, Mark, Path, content, diff, shared_content
 from gateway.model.errors import Code, Failure
 from gateway.model.kubernetes.objects import LAST_APPLIED, REVISION, Obj, dig, uid_of
 from gateway.model.target import Key, Target
@@ -195,7 +195,7 @@ class Effect(Value):
     def _shown(self, obj: Obj | None) -> Obj | None:
         if obj is None:
             return None
-        shown = content(obj)
+        shown = content(obj) if self.assigned else shared_content(obj)
         for path in self.assigned:
             if dig(shown, *path) is not None:
                 dig(shown, *path[:-1])[path[-1]] = ASSIGNED

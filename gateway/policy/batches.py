@@ -17,12 +17,15 @@ MAX_CHANGE_VALUES = 100_000
 MAX_REASONS = 10
 
 
-async def batches(changes: AsyncIterable[Obj]) -> AsyncIterator[list[Obj]]:
-    """At least one, so that a step with no changes is judged too. Each change gets its index in its batch."""
-    batch: list[Obj] = []
+async def batches(changes: AsyncIterable[Obj]) -> AsyncIterator[list[orjson.Fragment]]:
+    """At least one, so that a step with no changes is judged too. Each change gets its index in its batch.
+
+    The changes come as JSON: they are kept for the audit trail, and would take five times the memory as objects.
+    """
+    batch: list[orjson.Fragment] = []
     size = Size()
     async for change in changes:
-        own = Size.of(orjson.dumps(change))
+        own = Size.of(text := orjson.dumps(change))
         # A change that was judged before, and an undo, must pass whatever their size.
         if own.values > MAX_CHANGE_VALUES and not (change.get("seen") or change["reverses"]):
             raise Failure(
@@ -34,12 +37,12 @@ async def batches(changes: AsyncIterable[Obj]) -> AsyncIterator[list[Obj]]:
         if batch and (len(batch) == MAX_CHANGES or size.length > MAX_BYTES or size.values > MAX_VALUES):
             yield batch
             batch, size = [], own
-        batch.append({"index": len(batch), **change})
+        batch.append(orjson.Fragment(b'{"index":%d,%b' % (len(batch), text[1:])))
         await asyncio.sleep(0)  # Masking is done as the changes are drawn, and other calls must not wait for it all.
     yield batch
 
 
-def weight_in_opa(batch: list[Obj]) -> int:
+def weight_in_opa(batch: list[orjson.Fragment]) -> int:
     size = Size.of(orjson.dumps(batch))
     return size.weight + 500 * size.values
 

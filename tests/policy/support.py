@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from gateway.masking.masks import Masks
 from gateway.model.change import Action, Change, Effect, Method, Rehearsal
 from gateway.model.decision import Level
 from gateway.model.errors import Failure
+from gateway.model.kubernetes.objects import clone
 from gateway.model.plan import Plan, Reach, Step
 from gateway.model.principal import Principal
 from gateway.model.target import Place, RequestedTarget, Resource, Target
@@ -96,9 +98,11 @@ async def write(policy):
 
 async def judge(policy, *rehearsals, tool="apply_k8s", approved=None):
     masks = Masks((await read(policy)).masks)
-    return await policy.changes(
+    decision = await policy.changes(
         AGENT, tool, rehearsals, masks, siblings={}, plan=approved and approved.replace(approved_at=approved.since)
     )
+    as_recorded = tuple(replace(asked, input=clone(asked.input)) for asked in decision.asked)
+    return decision.model_copy(update={"asked": as_recorded})
 
 
 async def answering_again(policy):

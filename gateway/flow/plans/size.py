@@ -7,7 +7,7 @@ from gateway.model.change import Action, Rehearsal
 from gateway.model.errors import Code, Failure
 from gateway.model.formats.json_limits import Size
 
-MAX_SIZE = Size(length=40 * 2**20, values=1_500_000, lines=2_000_000)
+MAX_SIZE = Size(length=40 * 2**20, values=2_000_000, lines=2_000_000)
 """A manifest of 10 MB that updates its objects counts three times."""
 
 

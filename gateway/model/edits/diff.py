@@ -5,6 +5,7 @@ list is one value.
 """
 
 from collections.abc import Iterator
+from copy import copy
 from enum import Enum
 from typing import Any, NamedTuple, TypeAlias
 
@@ -44,15 +45,18 @@ _OPEN_MAPS = frozenset({"labels", "annotations", "data", "binaryData"})
 
 def content(obj: Obj) -> Obj:
     """A copy without what the API server and the controllers keep changing by themselves."""
+    return clone(shared_content(obj))
+
+
+def shared_content(obj: Obj) -> Obj:
+    """Like `content`, but its parts are the object's own, so it takes little memory and must not be edited."""
     kept = {key: value for key, value in obj.items() if key != "status"}
     if "metadata" in kept:
-        kept["metadata"] = {key: value for key, value in kept["metadata"].items() if key != "managedFields"}
-    copy = tidy(clone(kept))
-    metadata = copy.get("metadata", {})
-    for field in _BOOKKEEPING:
-        metadata.pop(field, None)
-    drop_annotations(metadata, *COUNTERS)
-    return copy
+        kept["metadata"] = metadata = {key: value for key, value in kept["metadata"].items() if key not in _BOOKKEEPING}
+        if "annotations" in metadata:
+            metadata["annotations"] = copy(metadata["annotations"])
+        drop_annotations(metadata, *COUNTERS)
+    return tidy(kept)
 
 
 def diff(before: Obj, after: Obj) -> list[Edit]:
