@@ -207,12 +207,12 @@ async def short_lines(work):
 
 
 async def dense(work):
-    """A plan of 1,440,000 values in small objects is run, and its undo proposed"""
+    """A plan of 1,920,000 values in small objects is run and undone"""
     namespace = await work.namespace()
     bulk = objects.instance("Bulk", "", namespace) | {"spec": {"list": [{"a": 1}] * 20_000}}
-    made = [bulk | {"metadata": {"name": f"bulk-{n}", "namespace": namespace}} for n in range(18)]
-    if await work.run(plan := await work.propose(steps.apply(*made[:9]), steps.apply(*made[9:]))):
-        await work.undo(plan)
+    made = [bulk | {"metadata": {"name": f"bulk-{n}", "namespace": namespace}} for n in range(24)]
+    if await work.run(plan := await work.propose(steps.apply(*made[:12]), steps.apply(*made[12:]))):
+        await work.run(await work.undo(plan))
 
 
 async def one_dense(work):

@@ -87,8 +87,8 @@ class Run:
         """What stopped the plan, if anything did. The whole plan is assessed first, so a stale one changes nothing."""
         steps, journal = self._plan.included, self._journal
         try:
-            whole = await self._assess([each for step in steps for each in journal.changes[step.id]])
-            fresh = whole if len(whole) <= _SMALL_PLAN else []
+            fresh = await self._assess([each for step in steps for each in journal.changes[step.id]])
+            fresh = fresh if len(fresh) <= _SMALL_PLAN else []
             for step in steps:
                 self._interrupt()
                 journal.note_step(step.replace(status=Status.APPLYING))
