@@ -1,6 +1,7 @@
 """What one piece of work holds of the budget. Code that takes data in finds it in the context, if there is one."""
 
 import asyncio
+import weakref
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from contextvars import Context, ContextVar, copy_context
@@ -21,7 +22,8 @@ class Loan:
 
 current: ContextVar["Share | None"] = ContextVar("share", default=None)
 _loans: ContextVar[tuple[Loan, ...]] = ContextVar("loans", default=())
-_timeouts: ContextVar[tuple[asyncio.Timeout, ...]] = ContextVar("timeouts", default=())
+_timeouts: ContextVar[tuple[weakref.ref[asyncio.Timeout], ...]] = ContextVar("timeouts", default=())
+"""Weakly: a pooled connection keeps the context of its first request, and a time-out keeps its task's result."""
 
 
 class Share:
@@ -137,7 +139,7 @@ def uncharged() -> Context:
 async def timeout(seconds: float) -> AsyncIterator[asyncio.Timeout]:
     """A time-out that leaves out the waits for memory, so that a cluster is not blamed for them."""
     async with asyncio.timeout(seconds) as limit:
-        token = _timeouts.set((*_timeouts.get(), limit))
+        token = _timeouts.set((*_timeouts.get(), weakref.ref(limit)))
         try:
             yield limit
         finally:
@@ -147,7 +149,7 @@ async def timeout(seconds: float) -> AsyncIterator[asyncio.Timeout]:
 @contextmanager
 def _timeouts_paused(at_most: float) -> Iterator[None]:
     def put_off(seconds: float) -> None:
-        for limit in _timeouts.get():
+        for limit in filter(None, (each() for each in _timeouts.get())):
             with suppress(RuntimeError):  # It has ended.
                 limit.reschedule((limit.when() or 0) + seconds)
 

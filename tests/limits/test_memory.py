@@ -4,6 +4,8 @@ The budget is scaled down, so that 200 KB is large.
 """
 
 import asyncio
+import weakref
+from contextvars import copy_context
 
 import pytest
 
@@ -298,3 +300,17 @@ async def test_a_direct_write_that_finds_no_room_to_run_leaves_no_open_plan(star
     error = await (await direct.agent()).refused("apply_k8s", **apply(configmap("small", namespace))["args"])
 
     assert (error.code, [plan.status for plan in (await direct.store.plans.page()).items]) == ("BUSY", ["CANCELED"])
+
+
+async def test_a_context_that_outlives_a_request_does_not_keep_its_answer():
+    """As that of a pooled connection does."""
+    contexts = []
+
+    async def request():
+        async with memory.timeout(60):
+            contexts.append(copy_context())
+            return {"a large answer"}
+
+    answer = weakref.ref(await asyncio.create_task(request()))
+
+    await until(lambda: answer() is None)
