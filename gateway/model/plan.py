@@ -81,10 +81,14 @@ class AutomaticUndo(Value):
 
 
 class Reach(Value):
-    """Some change of a step has this level in this place."""
+    """What an approval entry can match of some change of a step."""
 
     place: Place
     level: Level
+    kind: str = ""
+    reverses: tuple[str, ...] = ()
+    """In an undo, the tools of the changes that it takes back."""
+    fields: tuple[tuple[str, ...], ...] = ()
 
 
 class Step(Value):

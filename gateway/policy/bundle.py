@@ -138,13 +138,16 @@ class Bundle:
         softened: list[Problem] = [(("warn_only", at), rule) for at, rule in enumerate(settings.get("warn_only", ()))]
         tools: list[Problem] = [(("whitelist", at), tool) for at, tool in enumerate(settings.get("whitelist", ()))]
         tools += [(("levels", tool), tool) for tool in settings.get("levels", ())]
-        for at, exception in enumerate(settings.get("exceptions", ())):
-            softened.append((("exceptions", at, "rule"), exception["rule"]))
-            tools += [
-                (("exceptions", at, "tools"), glob)
-                for glob in exception.get("tools", ())
-                if not any(matches(glob, tool) for tool in trial["tools"])
-            ]
+        softened += [
+            (("exceptions", at, "rule"), each["rule"]) for at, each in enumerate(settings.get("exceptions", ()))
+        ]
+        tools += [
+            ((setting, at, "tools"), glob)
+            for setting in ("approval", "exceptions")
+            for at, entry in enumerate(settings.get(setting, ()))
+            for glob in entry.get("tools", ())
+            if not any(matches(glob, tool) for tool in trial["tools"])
+        ]
         for where, rule in softened:
             if rule in trial["firm"]:
                 yield where, f"no setting softens the rule `{rule}`. Remove this entry."

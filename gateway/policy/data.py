@@ -28,6 +28,8 @@ Problem = tuple[Where, str]
 NOT_FOR_SHIPPED_REGO = ("other_clusters", "custom")
 """Settings that only the gateway reads, or only an operator's own rules."""
 _TYPES = {"array": "a list, such as [a, b]", "boolean": "true or false", "integer": "a whole number", "object": "a map"}
+_NARROW = {"kinds", "tools", "groups", "fields", "until"}
+_DEEPER = {"image": "spec.template.spec.containers[*].image", "replicas": "spec.replicas"}
 _SCOPE = ("clusters", "namespaces", "kinds", "names", "tools", "groups")
 
 
@@ -81,8 +83,11 @@ def dead_entries(settings: Obj) -> Iterator[Problem]:
     """The approval entries that can never match, because earlier ones take all that they name."""
     entries = settings["approval"]
     for index, entry in enumerate(entries):
+        as_wide = [
+            each for each in entries[:index] if all(each[key] == entry.get(key) for key in _NARROW & each.keys())
+        ]
         if all(
-            any(_takes(earlier, cluster, namespace, level) for earlier in entries[:index])
+            any(_takes(earlier, cluster, namespace, level) for earlier in as_wide)
             for cluster in entry.get("clusters", ["*"])
             for namespace in entry.get("namespaces", ["*"])
             for level in entry.get("levels", Level)
@@ -201,6 +206,11 @@ def _contradictions(settings: Obj) -> Iterator[Problem]:
     for index, entry in enumerate(settings["approval"]):
         if not entry["approvers"] and entry.get("count") != 0:
             yield ("approval", index, "approvers"), "nobody could approve. Name a group, or set `count: 0`."
+        if "until" in entry:
+            yield from _no_such_date(("approval", index, "until"), entry["until"])
+        for at, path in enumerate(entry.get("fields", ())):
+            if path in _DEEPER:
+                yield ("approval", index, "fields", at), f"a path starts at the object's top. Write `{_DEEPER[path]}`."
     for index, exception in enumerate(settings.get("exceptions", ())):
         yield from _no_such_date(("exceptions", index, "until"), exception["until"])
         if not exception.keys() & _SCOPE:

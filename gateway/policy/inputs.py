@@ -8,10 +8,11 @@ from gateway.model.change import Action, Rehearsal, Status
 from gateway.model.decision import Finding, Level, PlanAction, ToolKind
 from gateway.model.kubernetes.objects import Obj, dig
 from gateway.model.kubernetes.resources import BUDGETS
-from gateway.model.plan import Gate, Plan, Terms
+from gateway.model.plan import Gate, Plan, Reach, Terms
 from gateway.model.principal import Principal
 from gateway.model.target import Place, RequestedTarget
 from gateway.operations import operation_of
+from gateway.policy.fields import changed_fields
 
 NOBODY = Principal("agent", "", "", "")
 
@@ -68,6 +69,7 @@ def change(rehearsal: Rehearsal, masks: Masks) -> Obj:
         "after": after,
         "how": operation_of(rehearsal.change).how(rehearsal.change),
         "reverses": [each.model_dump(mode="json") for each in rehearsal.change.reverses],
+        "fields": [*map(list, changed_fields(rehearsal, masks))],
         "facts": facts,
         "deferred": rehearsal.deferred,
         "late": rehearsal.late,
@@ -86,7 +88,7 @@ def plan(caller: Principal | None, action: PlanAction, plan: Plan) -> Obj:
             "tool": step.tool,
             "skipped": step.status is Status.SKIPPED,
             "gate": step.gate._asdict(),
-            "reach": [{"place": reach.place._asdict(), "level": reach.level.value} for reach in step.reach],
+            "reach": [_reach(reach, step.tool) for reach in step.reach],
         }
         for step in plan.steps
     ]
@@ -139,6 +141,11 @@ def _context(caller: Principal, tool: str) -> Obj:
 
 def _principal(who: Principal) -> Obj:
     return {"kind": who.kind, "id": who.id, "name": who.name, "owner": who.owner, "groups": list(who.groups)}
+
+
+def _reach(reach: Reach, tool: str) -> Obj:
+    matched = {"kind": reach.kind, "tools": [tool, *reach.reverses], "fields": [*map(list, reach.fields)]}
+    return {"place": reach.place._asdict(), "level": reach.level.value, **matched}
 
 
 def _seen(level: Level, findings: Sequence[Finding]) -> Obj:

@@ -3,20 +3,43 @@
 package approval
 
 import data.access
+import data.lib.clock
+import data.lib.fields
 import data.lib.match
 
 # METADATA
-# description: That of the first entry that matches. Undefined if none does, and then the change is refused.
-requirement(place, level) := _requirement([entry | some entry in _entries(level); match.place(entry, place)][0])
+# description: |
+#   That of the first entry that matches. Undefined if none does, and then the change is refused. `reach` has the
+#   change's `place`, `level`, `kind`, `tools` and `fields`; `asked` has its proposer's `groups`, and `now`.
+requirement(reach, asked) := _requirement([entry | some entry in _entries(reach.level, asked); _fits(entry, reach)][0])
 
 # METADATA
 # description: For a plan that has found nothing to change, and so has no place. The last entry is the widest.
-fallback(level) := _requirement(array.reverse(_entries(level))[0])
+fallback(level, asked) := _requirement(array.reverse(general)[0]) if {
+	general := [entry | some entry in _entries(level, asked); object.filter(entry, {"kinds", "tools", "fields"}) == {}]
+}
 
-_entries(level) := [entry |
+_entries(level, asked) := [entry |
 	some entry in data.config.approval
 	level in object.get(entry, "levels", [level])
+	match.group(object.get(entry, "groups", ["*"]), asked.groups)
+	not _lapsed(entry, asked.now)
 ]
+
+_lapsed(entry, now) if clock.passed(entry.until, now)
+
+_fits(entry, reach) if {
+	match.place(entry, reach.place)
+	match.name(object.get(entry, "kinds", ["*"]), object.get(reach, "kind", ""))
+	_within_fields(entry, reach)
+	every tool in object.get(reach, "tools", [""]) {
+		match.name(object.get(entry, "tools", ["*"]), tool)
+	}
+}
+
+_within_fields(entry, _) if not entry.fields
+
+_within_fields(entry, reach) if fields.within(reach.fields, entry.fields)
 
 _requirement(entry) := {
 	"approvers": sort(entry.approvers),
@@ -38,7 +61,7 @@ missing(needed, people, proposer) := max({0, needed.count - count(given)}) if {
 	given := {person.id | some person in people; counts(needed, person, proposer)}
 }
 
-unmatched(place, level) := sprintf(
+unmatched(reach) := sprintf(
 	"No approval entry of the policy covers a %s change to %s of cluster %q. Ask an operator to add one.",
-	[level, access.area(place.namespace), place.cluster],
+	[reach.level, access.area(reach.place.namespace), reach.place.cluster],
 )

@@ -14,7 +14,7 @@ approval:                     # the first entry that matches a change governs it
     levels: [LOW, MEDIUM, HIGH]
     approvers: [approvers]    # groups
     count: 1                  # 2 for four eyes; 0 lets policy approve, on the record
-    owner_may_approve: true
+    owner_may_approve: true   # kinds, tools, groups, fields and until narrow an entry
 
 admins: [admins]              # groups that manage other people's keys
 

@@ -61,8 +61,11 @@ async def test_the_input_does_not_tell_whether_a_masked_value_changed(policy):
     def holding(value):
         return deployment(env=[{"name": "TOKEN", "value": value}])
 
-    right = rehearsal(holding("a"), holding("a"), facts=Facts(restarts=0))
-    wrong = rehearsal(holding("a"), holding("b"), facts=Facts(restarts=2))
+    def guess(value, restarts):
+        tried = rehearsal(holding("a"), holding(value), facts=Facts(restarts=restarts))
+        return tried.replace(change=tried.change.replace(sets_masked=True))
+
+    right, wrong = guess("a", 0), guess("b", 2)
     visible = rehearsal(deployment(), deployment(image="web:2"), facts=Facts(restarts=2))
     [asked] = (await judge(policy, right, wrong, visible)).asked
     assert asked.input["changes"][0] == asked.input["changes"][1] | {"index": 0}

@@ -1,5 +1,6 @@
 """A policy that would fail open, or silently do nothing, is refused with its file and line."""
 
+import re
 import shutil
 
 import pytest
@@ -171,10 +172,32 @@ approval:
   - {namespaces: ["team-?"], approvers: [b]}
   - {namespaces: [team-*], levels: [MEDIUM, HIGH], approvers: [c]}
   - {namespaces: [team-shop, team-x*], clusters: [prod], approvers: [d]}
-  - {approvers: [e]}
+  - {kinds: [Job], approvers: [e]}
+  - {until: 2030-01-01, approvers: [e]}
+  - {kinds: [Job], tools: [apply_k8s], approvers: [f]}
+  - {approvers: [g]}
 """)
     with pytest.raises(Broken) as caught:
         await run_tests(Source.read(folder))
+    why = "because earlier ones do first. Move it up."
     assert str(caught.value).splitlines() == [
-        "config/data.yaml:6: approval[3]: this entry can never match, because earlier ones do first. Move it up."
+        f"config/data.yaml:{at + 3}: approval[{at}]: this entry can never match, {why}" for at in (3, 6)
     ]
+
+
+@pytest.mark.parametrize(
+    ("key", "message"),
+    [
+        ("tools: [scale]", "there is no write tool `scale`"),
+        ("until: Friday", "must be a date such as"),
+        ("until: 2030-02-30", "there is no date 2030-02-30"),
+        ("fields: [image]", "Write `spec.template.spec.containers[*].image`"),
+        ("fields: [/spec/replicas]", "must be a path as a diff gives it"),
+        ("fields: []", "fields"),
+    ],
+)
+async def test_an_approval_entry_that_is_narrowed_wrongly_is_named(folder, key, message):
+    (folder / "config/data.yaml").write_text(f"access: []\napproval: [{{approvers: [a], {key}}}]")
+
+    with pytest.raises(Broken, match=re.escape(message)):
+        await Bundle.checked(Source.read(folder))

@@ -25,7 +25,6 @@ from gateway.masking.masks import Masks
 from gateway.masking.probing import refuse_markers
 from gateway.model.audit import Entry, Event
 from gateway.model.change import Action, Change, Ref, Rehearsal
-from gateway.model.decision import Level
 from gateway.model.edits.diff import ABSENT
 from gateway.model.errors import Code, Failure, invalid
 from gateway.model.formats.json_limits import Size
@@ -34,6 +33,7 @@ from gateway.model.plan import MAX_CHANGES, Gate, Plan, Reach, Step, check_step_
 from gateway.model.principal import Principal
 from gateway.model.target import Key, Place
 from gateway.model.text import some
+from gateway.policy.fields import changed_fields
 from gateway.tools.registry import cluster_tools
 from gateway.worker import in_thread_if_large
 
@@ -178,7 +178,7 @@ class Draft:
         **fields: Any,
     ) -> Drafted:
         step_id = len(self.base.steps) + len(self.added) + 1
-        reach = dict.fromkeys(Reach(place=each.target.place, level=one) for each in rehearsals for one in _levels(each))
+        reach = dict.fromkeys(own for each in rehearsals for own in _reach(each, access.masks))
         step = Step(
             id=step_id,
             tool=call.tool,
@@ -202,10 +202,14 @@ def _screened(changes: list[Change]) -> list[Change]:
     return [with_generated(change) for change in changes]
 
 
-def _levels(change: Rehearsal) -> list[Level]:
+def _reach(change: Rehearsal, masks: Masks) -> list[Reach]:
     """Its automatic undo counts too."""
     undoing = change.undo.verdicts if change.undo and not change.undo.waits else ()
-    return [*filter(None, [change.level]), *(each.level for each in undoing)]
+    levels = [*filter(None, [change.level]), *(each.level for each in undoing)]
+    place, kind = change.target.place, change.target.resource.kind
+    fields = changed_fields(change, masks.at(change.change.copies))
+    reverses = tuple(dict.fromkeys(each.tool for each in change.change.reverses))
+    return [Reach(place=place, level=level, kind=kind, reverses=reverses, fields=fields) for level in levels]
 
 
 def _warnings(rehearsals: list[Rehearsal]) -> tuple[str, ...]:

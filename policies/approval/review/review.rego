@@ -26,22 +26,28 @@ _reaches contains reach if {
 	some reach in step.reach
 }
 
-requirements contains approval.requirement(reach.place, reach.level) if some reach in _reaches
+# A scheduled plan is judged for when it will run.
+_asked := {
+	"groups": input.plan.proposer.groups,
+	"now": time.format(max({life.now} | {start | start := life.window.start})),
+}
 
-requirements contains approval.fallback(level) if {
+requirements contains approval.requirement(reach, _asked) if some reach in _reaches
+
+requirements contains approval.fallback(level, _asked) if {
 	count(included) > 0
 	count(_reaches) == 0
 }
 
-unmatched contains approval.unmatched(reach.place, reach.level) if {
+unmatched contains approval.unmatched(reach) if {
 	some reach in _reaches
-	not approval.requirement(reach.place, reach.level)
+	not approval.requirement(reach, _asked)
 }
 
 unmatched contains sprintf("No approval entry of the policy covers a %s plan. Ask an operator for one.", [level]) if {
 	count(included) > 0
 	count(_reaches) == 0
-	not approval.fallback(level)
+	not approval.fallback(level, _asked)
 }
 
 satisfied_by(people) if {

@@ -24,6 +24,7 @@ _change(index, before, after) := {
 	"action": {[false, true]: "create", [true, true]: "update", [true, false]: "delete"}[[before != null, after != null]],
 	"how": _how(after),
 	"reverses": [],
+	"fields": [],
 	"target": _target([side | some side in [after, before]; side != null][0]),
 	"before": before,
 	"after": after,

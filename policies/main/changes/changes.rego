@@ -49,13 +49,21 @@ _tools contains original.tool if {
 	some original in change.reverses
 }
 
-_reaches contains [object.filter(change.target, ["cluster", "namespace"]), _verdicts[change.index].level] if {
+_reaches contains {
+	"place": object.filter(change.target, ["cluster", "namespace"]),
+	"level": _verdicts[change.index].level,
+	"kind": change.target.kind,
+	"tools": {input.tool} | {original.tool | some original in change.reverses},
+	"fields": object.get(change, "fields", []),
+} if {
 	some change in input.changes
 }
 
-_outside contains place if {
-	some [place, _] in _reaches
-	not access.covers("propose", place)
+_asked := {"groups": input.caller.groups, "now": input.now}
+
+_outside contains reach.place if {
+	some reach in _reaches
+	not access.covers("propose", reach.place)
 }
 
 # A caller learns nothing of the objects outside its grants, not even from a rule's message.
@@ -68,9 +76,9 @@ _objections contains risk.off_whitelist(tool) if {
 	not tool in risk.whitelist
 }
 
-_objections contains approval.unmatched(place, level) if {
-	some [place, level] in _reaches
-	not approval.requirement(place, level)
+_objections contains approval.unmatched(reach) if {
+	some reach in _reaches
+	not approval.requirement(reach, _asked)
 }
 
 _objections contains findings.line(finding, change.target) if {
@@ -98,8 +106,8 @@ _objections contains sprintf("%s The approver did not see this in the plan as pr
 _objections contains sprintf("This change now needs %d more approval(s) from: %s. Propose it again.", lack) if {
 	input.approved
 	not _needs_no_approval
-	some [place, level] in _reaches
-	needed := approval.requirement(place, level)
+	some reach in _reaches
+	needed := approval.requirement(reach, _asked)
 	missing := approval.missing(needed, input.approved.approvals, input.approved.proposer)
 	missing > 0
 	lack := [missing, concat(", ", needed.approvers)]

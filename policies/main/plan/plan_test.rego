@@ -129,6 +129,35 @@ test_proposing[name] if {
 	_outcome(_decide(action, fixture.agent, object.union({"plan": {"status": "CREATED"}}, asked), changed)) == expected
 }
 
+test_an_entry_matches_only_what_it_is_narrowed_to[name] if {
+	replicas := {"kind": "Deployment", "tools": ["scale_workload"], "fields": [["spec", "replicas"]]}
+	tonight := {"proposer_stored": true, "plan": {"window": {"not_before": _tomorrow[0], "not_after": _tomorrow[1]}}}
+	some name, [narrowed, reach, asked, expected] in {
+		"its kind": [{"kinds": ["Deploy*"]}, {}, {}, "APPROVED"],
+		"another kind": [{"kinds": ["StatefulSet"]}, {}, {}, "PENDING"],
+		"its tool": [{"tools": ["scale_workload"]}, {}, {}, "APPROVED"],
+		"an undo of two tools": [{"tools": ["scale_workload"]}, {"tools": ["scale_workload", "patch_k8s"]}, {}, "PENDING"],
+		"its proposer's group": [{"groups": ["ci"]}, {}, {"plan": {"proposer": {"groups": ["ci"]}}}, "APPROVED"],
+		"another group": [{"groups": ["ci"]}, {}, {}, "PENDING"],
+		"its fields": [{"fields": ["spec.replicas"]}, {}, {}, "APPROVED"],
+		"no update": [{"fields": ["*"]}, {"fields": []}, {}, "PENDING"],
+		"on its last day": [{"until": "2030-01-02"}, {}, {}, "APPROVED"],
+		"a day later": [{"until": "2030-01-01"}, {}, {}, "PENDING"],
+		"scheduled for a day later": [{"until": "2030-01-02"}, {}, tonight, "PENDING"],
+	}
+	plain := _step("shop", "LOW")
+	step := object.union(plain, {"reach": [object.union_n([plain.reach[0], replicas, reach])]})
+	entries := [object.union({"approvers": [], "count": 0}, narrowed), {"approvers": ["approvers"]}]
+	created := object.union({"plan": {"status": "CREATED", "steps": [step]}}, asked)
+	_outcome(_decide("finalize", fixture.agent, created, {"approval": entries})) == expected
+}
+
+test_a_plan_without_changes_is_not_governed_by_an_entry_for_some_changes if {
+	entries := [{"approvers": ["approvers"]}, {"fields": ["spec"], "approvers": [], "count": 0}]
+	idle := {"plan": {"status": "CREATED", "steps": [_idle]}}
+	_outcome(_decide("finalize", fixture.agent, idle, {"approval": entries})) == "PENDING"
+}
+
 test_approval_by_policy_is_on_the_record if {
 	[reason] := _decide("finalize", fixture.agent, {"plan": {"status": "CREATED"}}, _entry({"count": 0})).reasons
 	startswith(reason, "Approved by policy")
