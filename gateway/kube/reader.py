@@ -31,7 +31,10 @@ _EXTRACT_BYTES = 1000
 """About what is kept of an object that is not kept whole."""
 _RESTARTS = 3
 _WORTH_A_LIST = 20
-_REVIEWS = Resource("authorization.k8s.io", "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview", False)
+_OWN_REVIEWS, _LOCAL_REVIEWS, _REVIEWS = (
+    Resource("authorization.k8s.io", "v1", f"{kind.lower()}s", kind, kind.startswith("Local"))
+    for kind in ("SelfSubjectAccessReview", "LocalSubjectAccessReview", "SubjectAccessReview")
+)
 
 
 AreaIn = Callable[[str], Awaitable[Area]]
@@ -197,11 +200,15 @@ class Reader:
         )
         return Log(answer.body.decode(errors="replace"), len(answer.body))
 
-    async def review(self, attributes: Mapping[str, str]) -> Obj:
-        """What the cluster's own authorization says of a request by this caller. Asking stores nothing."""
-        review = {"apiVersion": _REVIEWS.api_version, "kind": _REVIEWS.kind, "spec": {"resourceAttributes": attributes}}
+    async def review(self, attributes: Mapping[str, str], of: Identity | None = None) -> Obj:
+        """What the cluster's own authorization says of a request by this caller, or by `of`. Asking stores nothing."""
+        # A namespace's admin may ask about others there, and nowhere else.
+        home = attributes.get("namespace") if of else None
+        kind = _LOCAL_REVIEWS if home else _REVIEWS if of else _OWN_REVIEWS
+        spec = {"resourceAttributes": attributes, **({"user": of.user, "groups": of.groups} if of else {})}
+        review = {"apiVersion": kind.api_version, "kind": kind.kind, "spec": spec}
         answer = await self._cluster.connection.request(
-            "POST", _REVIEWS.path(), identity=self.identity, body=orjson.dumps(review)
+            "POST", kind.path(home or None), identity=self.identity, body=orjson.dumps(review)
         )
         status: Obj = answer.json()["status"]
         return status

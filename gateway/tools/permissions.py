@@ -1,9 +1,16 @@
-"""What the scope that policy handed out means for a Kubernetes verb.
+"""What the scope that policy handed out means for a Kubernetes verb, and what RBAC lets a ServiceAccount do.
 
 A `home` is a namespace, "" for cluster-wide objects, or None for every namespace.
 """
 
+from collections.abc import Mapping
+
+from gateway.kube.reader import Reader
 from gateway.model.decision import Area, Scope
+from gateway.model.errors import Code, Failure, invalid
+from gateway.model.kubernetes.objects import Obj
+from gateway.model.kubernetes.resources import SERVICE_ACCOUNTS
+from gateway.model.principal import Identity
 
 _READS = ("get", "list", "watch")
 _WRITES = ("create", "update", "patch", "delete", "deletecollection")
@@ -32,6 +39,37 @@ def unreachable(subresource: str) -> str:
 def may_know(scope: Scope, home: str | None) -> bool:
     """What RBAC allows in a namespace shows what is in it, so it is not asked about other people's."""
     return not home or scope.read.covers(home) or scope.propose.covers(home)
+
+
+async def account_permission(
+    cluster: Reader, account: str, namespace: str | None, asked: Mapping[str, str], home: str | None
+) -> Obj:
+    """The gateway's policy has no say in what an account does. `account` may name a namespace of its own."""
+    own, _, name = account.strip().removeprefix("system:serviceaccount:").replace(":", "/").rpartition("/")
+    if not (own := own or namespace or ""):
+        raise invalid("Say where the ServiceAccount is: pass `namespace`, or write it as NAMESPACE/NAME.")
+    for each in filter(None, (own, home)):
+        if not cluster.scope.read.covers(each):
+            raise Failure(
+                Code.POLICY_DENIED, f"No grant lets you read in {each!r}. Keep to what list_namespaces shows."
+            )
+    groups = "system:serviceaccounts", f"system:serviceaccounts:{own}", "system:authenticated"
+    user = f"system:serviceaccount:{own}:{name}"
+    # RBAC answers for any name, so a misspelt one would read as an account without rights.
+    await cluster.get(cluster.target(SERVICE_ACCOUNTS, own, name))
+    try:
+        review = await cluster.review({**asked, "namespace": home or ""}, Identity(user, groups))
+    except Failure as failure:
+        if failure.code is not Code.FORBIDDEN:
+            raise
+        needed = f"{'local' * bool(home)}subjectaccessreviews"
+        raise Failure(failure.code, f"To ask for an account, you need the right to create {needed}.") from None
+    allowed, reason = review["allowed"], review.get("reason", "")
+    # It names the binding, which may be a cluster-wide one.
+    named = allowed and (cluster.scope.read.cluster_objects or reason.startswith("RBAC: allowed by RoleBinding"))
+    told = reason if named else "" if allowed else "No role in the cluster grants it."
+    result = {"allowed": allowed, "rbac": allowed, "refusedBy": [] if allowed else ["rbac"], "user": user}
+    return result | {"reason": told} if told else result
 
 
 def _covers(area: Area, home: str | None) -> bool:

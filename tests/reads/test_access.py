@@ -228,3 +228,39 @@ async def test_a_permission_check_tells_nothing_of_rbac_in_another_namespace(age
 
     assert (result["rbac"], result["refusedBy"]) == (None, ["policy"])
     assert (await agents.all.refused("check_permission", **PODS, verb="gett")).code == "INVALID_ARGUMENT"
+
+
+async def test_a_permission_check_answers_for_a_service_account_within_the_callers_grants(agents, cluster):
+    rbac = "rbac.authorization.k8s.io"
+    account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "ci", "namespace": A}}
+    role = {"apiVersion": f"{rbac}/v1", "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": "view"}}
+    in_b = {"kind": "RoleBinding", "metadata": {"name": "all", "namespace": B}}
+    in_b["subjects"] = [{"kind": "Group", "name": f"system:serviceaccounts:{A}"}]
+    everywhere = {"kind": "ClusterRoleBinding", "metadata": {"name": f"hidden-{MARK}"}}
+    everywhere |= {"subjects": [{"kind": "ServiceAccount", "name": "ci", "namespace": A}]}
+    everywhere["roleRef"] = role["roleRef"] | {"name": "system:heapster"}
+    await cluster.apply([account, role | in_b, role | everywhere])
+
+    def asked(resource, namespace, account="ci"):
+        return {"apiGroup": "", "resource": resource, "verb": "list", "namespace": namespace, "serviceAccount": account}
+
+    async def may(agent, *question):
+        result = await agent.call("check_permission", **asked(*question))
+        return result["allowed"], result.get("reason", "")
+
+    async def in_force():
+        return (await may(agents.named, "nodes", A))[0]
+
+    await eventually(in_force)
+    assert await may(agents.named, "nodes", A) == (True, "")
+    assert f"hidden-{MARK}" in (await may(agents.all, "nodes", A))[1]
+    assert await may(agents.named, "configmaps", A) == (False, "No role in the cluster grants it.")
+    assert f'RoleBinding "all/{B}"' in (await may(agents.named, "configmaps", B, f"system:serviceaccount:{A}:ci"))[1]
+    for agent, question, code in (
+        (agents.named, asked("pods", THEIRS, f"{A}/ci"), "POLICY_DENIED"),
+        (agents.named, asked("pods", A, f"{THEIRS}/default"), "POLICY_DENIED"),
+        (agents.named, asked("pods", A, "cj"), "NOT_FOUND"),
+        (agents.named, asked("pods", None), "INVALID_ARGUMENT"),
+    ):
+        assert (await agent.refused("check_permission", **question)).code == code
+    await cluster.delete("ClusterRoleBinding", f"hidden-{MARK}")

@@ -6,7 +6,7 @@ from gateway.kube.reader import Reader
 from gateway.model.errors import invalid
 from gateway.model.kubernetes.resources import NAMESPACES
 from gateway.tools.arguments import ApiGroup, Namespace, ResourceName
-from gateway.tools.permissions import VERBS, may_know, policy_refusal, unreachable
+from gateway.tools.permissions import VERBS, account_permission, may_know, policy_refusal, unreachable
 from gateway.tools.registry import ANY_KIND, Result, read_tool
 
 
@@ -17,6 +17,7 @@ async def check_permission(
     resource: ResourceName,
     verb: Annotated[str, Field(max_length=100)],
     namespace: Namespace | None = None,
+    service_account: Annotated[str, Field(max_length=400, description="Ask for NAME, or NAMESPACE/NAME, instead")] = "",
 ) -> Result:
     """Whether the cluster's RBAC and the gateway's policy both let you get, list, create, patch, delete... a resource,
     or one such as pods/log."""
@@ -34,6 +35,9 @@ async def check_permission(
             asked["name"] = namespace
         elif not kind.namespaced and kind.type != NAMESPACES.type:
             home = ""
+
+    if service_account:
+        return await account_permission(cluster, service_account, namespace, asked, home)
 
     reasons = {"policy": policy_refusal(cluster.scope, verb, home), "gateway": unreachable(subresource)}
     rbac = None
