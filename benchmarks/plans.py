@@ -1,4 +1,4 @@
-"""Approving a plan, and proposing its undo."""
+"""Approving a plan, proposing its undo, and a release that undoes itself."""
 
 from functools import partial
 from statistics import median
@@ -6,6 +6,7 @@ from statistics import median
 from benchmarks import objects
 from benchmarks.measure import table, timed
 from tests.harness import steps
+from tests.harness.cluster import IMAGE, job
 
 
 async def approval(rig, counts=(1, 300), rounds=5):
@@ -52,3 +53,47 @@ async def undo(rig, counts=(100, 2000)):
                 rows[-1].append(proposal.ms)
                 await rig.ours.call("cancel_plan", planId=proposal.result["planId"])
     table("`undo_plan`, until the undo is PENDING", ["Plan", "Of creates, ms", "Of updates, ms"], rows)
+
+
+async def releases(rig, counts=(3, 300), rounds=3):
+    """Updates, and then a Job that fails its gate. Each plan is first proposed again, so that is timed too."""
+    rows = []
+    async with rig.distant() as far:
+        for count in counts:
+            await rig.cluster.create_namespace(namespace := f"releases-{count}")
+            await far.carry_out(steps.apply(*objects.mixed(namespace, count)))
+            samples = {"stop": [], "undo": []}
+            for number, on_failure in enumerate([*samples] * rounds, 2):
+                failing = job(f"check-{number}", namespace, image=f"{IMAGE}-crash")
+                failing["spec"]["backoffLimit"] = 0
+                plan = [steps.apply(*objects.mixed(namespace, count, version=number)), steps.apply(failing, wait=60)]
+                samples[on_failure].append(await _failed_release(far, plan, on_failure))
+                await objects.settled(rig.cluster, namespace)
+            for on_failure, own in samples.items():
+                rows.append([f"{count:,} updates, `{on_failure}`", *map(median, zip(*own, strict=True))])
+    columns = ["Plan, `onFailure`", "Propose, ms", "`fromPlanId`, ms", "The page, ms", "Run until its end, ms"]
+    table("A release that fails, on a distant cluster", columns, rows)
+
+
+async def _failed_release(rig, plan, on_failure):
+    create = partial(rig.ours.call, "create_plan")
+    first = await timed(partial(create, description="A release", steps=plan, onFailure=on_failure))
+    await rig.ours.call("cancel_plan", planId=first.result["planId"])
+    again = await timed(partial(create, fromPlanId=first.result["planId"]))
+    page = await timed(partial(rig.approver.page, again.result))
+    await rig.approver.approve(again.result)
+    named = {"planId": again.result["planId"]}
+    token = (await rig.ours.call("get_plan_approve_status", **named))["approvalToken"]
+
+    async def run():
+        result = await rig.ours.call("apply_plan", **named, approvalToken=token)
+        while result["status"] == "APPLYING":
+            result = await rig.ours.call("get_plan_approve_status", **named, waitSeconds=50)
+        return result
+
+    ended = await timed(run)
+    assert ended.result["status"] == "PARTIAL_APPLIED" and ("undo" in ended.result) == (on_failure == "undo"), ended
+    if rest := ended.result.get("restPlanId"):
+        assert ended.result["undoPlanId"] != rest, ended
+        await rig.ours.call("cancel_plan", planId=rest)
+    return first.ms, again.ms, page.ms, ended.ms
