@@ -55,7 +55,7 @@ async def first_reads(rig):
     baseline = os.environ.get("BASELINE") and await _baseline(rig, os.environ["BASELINE"])
     rows = []
 
-    async def measure(name, tool, arguments, peer_tool, **peer_arguments):
+    async def measure(name, tool, arguments, peer_tool, /, **peer_arguments):
         ours, theirs = (
             partial(each.text, tool, clusterId=CLUSTER, **arguments) for each in (rig.ours, baseline or rig.ours)
         )
