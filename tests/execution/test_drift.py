@@ -13,7 +13,7 @@ from tests.execution.support import (
     set_value,
     statuses,
 )
-from tests.harness.cluster import IMAGE, configmap, deployment, eventually, secret, service
+from tests.harness.cluster import IMAGE, configmap, deployment, eventually, merged, secret, service
 from tests.harness.steps import apply, delete, patch, restart, retag, scale, step
 
 WRITES = {
@@ -274,7 +274,8 @@ async def test_no_false_drift_in_200_plans_while_the_deployments_roll(start_gate
     by_policy = {"clusters": ["*"], "namespaces": ["*"], "levels": ["LOW", "MEDIUM", "HIGH"], "count": 0}
     gateway = await start_gateway(policy={"approval": [by_policy | {"approvers": ["approvers"]}]})
     agent, names = await gateway.agent(), ("web", "cart")
-    await cluster.apply([deployment(name, namespace, 2) for name in names])
+    # On a busy machine a rollout of pods that are available at once could end before each proposal has.
+    await cluster.apply([merged(deployment(name, namespace, 2), {"spec": {"minReadySeconds": 1}}) for name in names])
 
     async def hundred_plans(name):
         ends, mid_rollout = [], 0
