@@ -137,6 +137,7 @@ def test_a_kind_that_only_sounds_like_a_list_is_an_object():
     [
         ("# nothing\n---\n", "holds no object"),
         (f"```yaml\n{CLEAN}```", "Markdown fence"),
+        (f"{CLEAN}verbs: *\n", "starts with * needs quotes"),
         (CLEAN.replace("  name", "\tname"), "spaces, not tabs"),
         (CLEAN.replace("kind: ", "kind:\xa0"), "no-break space"),
         (f"%TAG ! tag:example.com:\n---\n{CLEAN}", "%TAG"),

@@ -290,6 +290,8 @@ def _syntax_fault(error: MarkedYAMLError, part: str) -> _Fault:
         problem = "a Markdown fence is not YAML; leave it out"
     elif "\t" in text[: len(text) - len(text.lstrip())]:
         problem = "YAML is indented with spaces, not tabs"
+    elif "scanning an alias" in problem:
+        problem = "a value that starts with * needs quotes"
     elif "\xa0" in before + text:
         problem += ", near a no-break space, which YAML takes for a letter"
     fault = _Fault(problem, line, column)
