@@ -46,4 +46,5 @@ class ClusterAccess:
 
     def loader(self) -> Loader:
         """A blast radius is for the policy and the approver, so it doesn't end where the agent's grants do."""
-        return Loader(self.unconfined)
+        own = Reader(self.cluster, None, _EVERYWHERE, self.decision.scope) if self.reader.identity else None
+        return Loader(self.unconfined, own)

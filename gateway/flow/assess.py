@@ -13,6 +13,7 @@ from typing import NamedTuple
 from gateway.flow import drift
 from gateway.flow.access import ClusterAccess
 from gateway.flow.call import Call
+from gateway.flow.outlook import Outlook, start_loading
 from gateway.flow.rehearse import Job, Skip, rehearse
 from gateway.flow.services import Services
 from gateway.flow.undo_probes import UndoProbes
@@ -47,13 +48,19 @@ async def assess(
     loaders: dict[str, Loader],
     written: drift.Written | None = None,
     skip: Skip | None = None,
+    outlook: Outlook | None = None,
 ) -> list[Rehearsal]:
     """The changes, rehearsed and judged, each in the light of those before it. It raises the first objection.
 
-    `loaders` holds what has been looked up for the same proposal, by cluster.
+    `loaders` holds what has been looked up for the same proposal, by cluster. `outlook` holds the whole plan, where
+    that is more than these changes and the `earlier` ones.
     """
     jobs = {job.ref: job for step in steps for job in step.jobs}
-    written = written or drift.Written()
+    written, outlook = written or drift.Written(), outlook or Outlook(earlier.changes)
+    for step in steps:
+        loaders.setdefault(step.access.cluster.id, step.access.loader())
+    if not outlook.covers(jobs):
+        start_loading((job.change for job in jobs.values()), loaders)
     try:
         rehearsals = await rehearse(list(jobs.values()), earlier, skip)
     except ChangeFailed as failure:
@@ -61,12 +68,9 @@ async def assess(
         raise (drift.explained(approved, failure, written) if approved else failure) from None
 
     planned = Planned([*earlier.changes, *rehearsals])
-    for step in steps:
-        loaders.setdefault(step.access.cluster.id, step.access.loader())
     probes = UndoProbes()
     with_facts = await together(
-        partial(_with_facts, jobs[each.ref], Graph(loaders[each.target.cluster], planned, each), probes)
-        for each in rehearsals
+        partial(_with_facts, jobs[each.ref], each, loaders[each.target.cluster], planned, probes) for each in rehearsals
     )
     fresh = {each.ref: each for each in with_facts}
 
@@ -77,33 +81,59 @@ async def assess(
             seen = {"level": approved.level, "findings": approved.findings, "late": approved.late}
             fresh[ref] = each.replace(deferred=approved.deferred, **seen)
 
+    return await _concluded(services, steps, list(fresh.values()), outlook, loaders, begun=bool(written.effects))
+
+
+async def _concluded(
+    services: Services,
+    steps: Sequence[StepJobs],
+    changes: list[Rehearsal],
+    outlook: Outlook,
+    loaders: dict[str, Loader],
+    *,
+    begun: bool = False,
+) -> list[Rehearsal]:
+    """With their consequences, and the policy's verdicts."""
+    access = {job.ref.step_id: step.access for step in steps for job in step.jobs[:1]}
+    found = {each.ref: each for each in await outlook.with_consequences(changes, access, loaders, begun=begun)}
+    in_plan = outlook.actions
     judged: list[Rehearsal] = []
     for step in steps:
-        judged += await _judged(services, step, [fresh[job.ref] for job in step.jobs if job.ref in fresh])
+        judged += await _judged(services, step, [found[job.ref] for job in step.jobs if job.ref in found], in_plan)
     return judged
 
 
-async def _with_facts(job: Job, graph: Graph, probes: UndoProbes) -> Rehearsal:
-    change, operation = graph.change, operation_of(job.change)
+async def _with_facts(job: Job, change: Rehearsal, loader: Loader, planned: Planned, probes: UndoProbes) -> Rehearsal:
+    graph = Graph(loader, planned, change, job.access.masks.at(change.change.copies))
+    operation = operation_of(job.change)
     if change.no_effect:
         return change
     try:
         if job.approved:
             return change.replace(facts=await operation.facts(graph))
         facts, refusal = await asyncio.gather(operation.facts(graph), probes.refusal(job.access, change))
-        facts = await operation.obstacles_to_undo(graph, facts, job.access.masks.at(change.change.copies))
+        facts = await operation.obstacles_to_undo(graph, facts)
         return change.replace(facts=facts.losing(refusal, partly=False))
     except Failure as failure:
         raise ChangeFailed(job.ref, failure) from None
 
 
-async def _judged(services: Services, step: StepJobs, changes: list[Rehearsal]) -> list[Rehearsal]:
+async def _judged(
+    services: Services, step: StepJobs, changes: list[Rehearsal], in_plan: Mapping[Action, int]
+) -> list[Rehearsal]:
     call, changes = step.call, with_budgets_counted(changes)
     actions = step.actions or Counter(each.action for each in changes)
     plan = call.draft or call.plan
     try:
         decision = await services.policy.changes(
-            call.principal, call.tool, changes, step.access.masks, siblings=actions, plan=plan, gate=call.gate
+            call.principal,
+            call.tool,
+            changes,
+            step.access.masks,
+            siblings=actions,
+            in_plan=in_plan,
+            plan=plan,
+            gate=call.gate,
         )
         call.note(decision).enforce()
     except Failure as failure:
@@ -115,7 +145,7 @@ async def _judged(services: Services, step: StepJobs, changes: list[Rehearsal]) 
 
 
 class Reassessment:
-    """Assesses a stored plan's changes again, by the cluster and the policy of this moment. It keeps no answer."""
+    """Assesses a stored plan's changes again, by the cluster and the policy of this moment. It keeps no decision."""
 
     def __init__(self, services: Services, plan: Plan, actor: Principal, changes: Sequence[Rehearsal]) -> None:
         self._services, self._in_plan = services, not plan.direct
@@ -127,9 +157,26 @@ class Reassessment:
         self.access: dict[int, ClusterAccess] = {}
         """For each step, as of its latest assessment."""
         self.written = drift.Written()
+        self._outlook = Outlook(changes)
 
     async def of(self, approved: Sequence[Rehearsal]) -> list[Rehearsal]:
         """The changes as they would be now, or ChangeFailed."""
+        steps = await self._steps(approved)
+        fresh = await assess(
+            self._services, steps, earlier=Planned(), loaders={}, written=self.written, outlook=self._outlook
+        )
+        self._last_seen |= {each.ref: each.effect.before for each in fresh if not each.needs}
+        return fresh
+
+    async def in_the_whole_plan(self, proposed: Sequence[Rehearsal], loaders: dict[str, Loader]) -> list[Rehearsal]:
+        """Changes that were judged before the plan had its later steps, judged anew. Nobody has reviewed them yet."""
+        steps = await self._steps(proposed)
+        for step in steps:
+            loaders.setdefault(step.access.cluster.id, step.access.loader())
+        unjudged = [each.replace(level=None, findings=()) for each in proposed]
+        return await _concluded(self._services, steps, unjudged, self._outlook, loaders)
+
+    async def _steps(self, approved: Sequence[Rehearsal]) -> list[StepJobs]:
         steps, granted = [], dict[tuple[str, str], ClusterAccess]()
         for step_id, group in groupby(approved, lambda each: each.ref.step_id):
             call, changes = self.calls[step_id], list(group)
@@ -144,6 +191,4 @@ class Reassessment:
             self.access[step_id] = access = granted[question]
             jobs = [Job(each.ref, each.change, access, self._last_seen.get(each.ref, ABSENT), each) for each in changes]
             steps.append(StepJobs(call, access, jobs, self._actions[step_id]))
-        fresh = await assess(self._services, steps, earlier=Planned(), loaders={}, written=self.written)
-        self._last_seen |= {each.ref: each.effect.before for each in fresh if not each.needs}
-        return fresh
+        return steps

@@ -1,13 +1,53 @@
 """The edges between objects, each read from the object that declares it. Nothing here asks the cluster."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from enum import StrEnum
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gateway.model.kubernetes import resources as kinds
 from gateway.model.kubernetes import workloads
 from gateway.model.kubernetes.objects import Obj, dig
 from gateway.model.target import Key, Resource, Target
+
+
+class Relation(StrEnum):
+    OWNS = "owns"
+    """Any kind can own any other, and the dependent declares it, so this one has no line in the table."""
+    SELECTS = "selects"
+    USES = "uses"
+    ROUTES_TO = "routes to"
+    SCALES = "scales"
+    PROTECTS = "protects"
+    GRANTS = "grants"
+
+
+class Link(NamedTuple):
+    """One end of an edge, as its source spells it: by name, or by a label selector."""
+
+    name: str = ""
+    parts: tuple[str, ...] = ()
+    """The keys or ports that it needs."""
+    optional: bool = False
+    namespace: str = ""
+    """Where it is not the source's own."""
+    selector: Obj | None = None
+    read_once: bool = False
+    """A container reads it when it starts, and never again."""
+
+
+class Edge(NamedTuple):
+    relation: Relation
+    sources: tuple[Resource, ...]
+    target: Resource
+    read: Callable[[Obj], Iterable[Link]]
+    comes_later: bool = False
+    """It is usual for the target to be made after the source, so only its loss is news."""
+
+    def key(self, source: Target, link: Link) -> Key:
+        namespace = (link.namespace or source.namespace) if self.target.namespaced else ""
+        return source.cluster, *self.target.type, namespace, link.name
 
 
 def owners(obj: Obj | None) -> list[Obj]:
@@ -23,8 +63,189 @@ def holders(target: Target) -> Iterator[Key]:
         yield target.cluster, *kinds.CRDS.type, "", f"{target.resource.plural}.{target.resource.group}"
 
 
+def _links(name: object, *parts: object, optional: bool = False, read_once: bool = False) -> list[Link]:
+    needed = tuple(str(part) for part in parts if part is not None)
+    return [Link(name, needed, optional, read_once=read_once)] if name and isinstance(name, str) else []
+
+
+def _mounted(prefix: str, obj: Obj) -> Iterator[Link]:
+    """The references of one kind among a pod's volumes and environment."""
+    spec = workloads.pod_spec(obj) or {}
+    containers = workloads.containers(spec)
+    mounts = (mount for container in containers for mount in container.get("volumeMounts") or ())
+    # The kubelet refreshes a mounted directory, but not a single file.
+    single = {mount.get("name") for mount in mounts if mount.get("subPath") or mount.get("subPathExpr")}
+    sources = [
+        (source, volume.get("name") in single)
+        for volume in spec.get("volumes") or ()
+        for source in (volume, *(dig(volume, "projected", "sources") or ()))
+    ]
+    for container in containers:
+        variables = (each["valueFrom"] for each in container.get("env") or () if "valueFrom" in each)
+        sources += ((source, True) for source in (*(container.get("envFrom") or ()), *variables))
+    for source, read_once in sources:
+        for reference in filter(None, (dig(source, prefix + suffix) for suffix in ("", "Ref", "KeyRef"))):
+            name = reference.get("name") or reference.get("secretName") or reference.get("claimName")
+            keys = (entry.get("key") for entry in (reference, *(reference.get("items") or ())))
+            yield from _links(name, *keys, optional=bool(reference.get("optional")), read_once=read_once)
+
+
+def _in_pod(*fields: str, default: str = "") -> Callable[[Obj], list[Link]]:
+    """The reference in the first of these fields that a pod sets."""
+
+    def read(obj: Obj) -> list[Link]:
+        spec = workloads.pod_spec(obj)
+        return _links(next(filter(None, map(spec.get, fields)), default)) if spec else []
+
+    return read
+
+
+def _at(*path: str, kind: str = "") -> Callable[[Obj], list[Link]]:
+    """The name at a path, if the `kind` beside it is this one."""
+    return lambda obj: _links(dig(obj, *path)) if not kind or dig(obj, *path[:-1], "kind") == kind else []
+
+
+def _selector(field: str) -> Callable[[Obj], list[Link]]:
+    return lambda obj: [] if (selector := dig(obj, "spec", field)) is None else [Link(selector=selector)]
+
+
+def _service_selector(service: Obj) -> list[Link]:
+    labels = dig(service, "spec", "type") != "ExternalName" and dig(service, "spec", "selector")
+    return [Link(selector={"matchLabels": labels})] if labels else []
+
+
+def _policy_selector(policy: Obj) -> list[Link]:
+    return [Link(selector=dig(policy, "spec", "podSelector") or {})]
+
+
+def _pull_secrets(obj: Obj) -> Iterator[Link]:
+    for each in (workloads.pod_spec(obj) or obj).get("imagePullSecrets") or ():
+        yield from _links(each.get("name"))
+
+
+def _own_claims(stateful_set: Obj) -> Iterator[Link]:
+    spec = stateful_set["spec"]
+    first = dig(spec, "ordinals", "start") or 0
+    for template in spec.get("volumeClaimTemplates") or ():
+        for ordinal in range(first, first + min(spec.get("replicas", 1), _MOST_ORDINALS)):
+            yield Link(f"{dig(template, 'metadata', 'name')}-{stateful_set['metadata']['name']}-{ordinal}")
+
+
+def _certificates(ingress: Obj) -> Iterator[Link]:
+    for each in dig(ingress, "spec", "tls") or ():
+        yield from _links(each.get("secretName"))
+
+
+def _ingress_backends(ingress: Obj) -> Iterator[Link]:
+    paths = (path for rule in dig(ingress, "spec", "rules") or () for path in dig(rule, "http", "paths") or ())
+    for backend in (dig(ingress, "spec", "defaultBackend"), *(path.get("backend") for path in paths)):
+        port = dig(backend, "service", "port") or {}
+        # The AWS load balancer controller reads this one from an annotation, and no Service has the name.
+        if port.get("name") != "use-annotation":
+            yield from _links(dig(backend, "service", "name"), port.get("name") or port.get("number"))
+
+
+def _route_backends(route: Obj) -> Iterator[Link]:
+    for backend in (each for rule in dig(route, "spec", "rules") or () for each in rule.get("backendRefs") or ()):
+        if (backend.get("group") or "", backend.get("kind", "Service")) == kinds.SERVICES.type:
+            yield from _service(backend)
+
+
+def _webhook_services(configuration: Obj) -> Iterator[Link]:
+    for webhook in configuration.get("webhooks") or ():
+        yield from _service(dig(webhook, "clientConfig", "service"), 443)
+
+
+def _api_service(api: Obj) -> list[Link]:
+    return _service(dig(api, "spec", "service"), 443)
+
+
+def _service(reference: Obj | None, default_port: int | None = None) -> list[Link]:
+    found = _links(dig(reference, "name"), dig(reference, "port") or default_port)
+    return [link._replace(namespace=dig(reference, "namespace") or "") for link in found]
+
+
+def _accounts(binding: Obj) -> Iterator[Link]:
+    for subject in binding.get("subjects") or ():
+        if subject.get("kind") == "ServiceAccount":
+            yield Link(subject["name"], namespace=subject.get("namespace") or "")
+
+
+def _kinds(group: str, *names: str, namespaced: bool = True) -> tuple[Resource, ...]:
+    return tuple(Resource(group, "v1", f"{name.lower()}s", name, namespaced) for name in names)
+
+
+_MOST_ORDINALS = 1000
+RUN_PODS = (*kinds.WORKLOADS.values(), kinds.CRON_JOBS, kinds.JOBS, kinds.REPLICA_SETS, kinds.PODS)
+BINDINGS = (kinds.ROLE_BINDINGS, kinds.CLUSTER_ROLE_BINDINGS)
+_ROUTES = _kinds("gateway.networking.k8s.io", "HTTPRoute", "GRPCRoute")
+_OPENSHIFT_ROUTES = _kinds("route.openshift.io", "Route")
+_WEBHOOKS = _kinds(
+    "admissionregistration.k8s.io", "ValidatingWebhookConfiguration", "MutatingWebhookConfiguration", namespaced=False
+)
+_ACCOUNT = _in_pod("serviceAccountName", "serviceAccount", default="default")
+_SCALED = "spec", "scaleTargetRef", "name"
+
+EDGES = (
+    Edge(Relation.USES, RUN_PODS, kinds.CONFIG_MAPS, partial(_mounted, "configMap")),
+    Edge(Relation.USES, RUN_PODS, kinds.SECRETS, partial(_mounted, "secret")),
+    Edge(Relation.USES, RUN_PODS, kinds.CLAIMS, partial(_mounted, "persistentVolumeClaim")),
+    Edge(Relation.USES, RUN_PODS, kinds.SERVICE_ACCOUNTS, _ACCOUNT),
+    Edge(Relation.USES, RUN_PODS, kinds.PRIORITY_CLASSES, _in_pod("priorityClassName")),
+    Edge(Relation.USES, RUN_PODS, kinds.RUNTIME_CLASSES, _in_pod("runtimeClassName")),
+    Edge(Relation.USES, (*RUN_PODS, kinds.SERVICE_ACCOUNTS), kinds.SECRETS, _pull_secrets, comes_later=True),
+    Edge(Relation.USES, (kinds.STATEFUL_SETS,), kinds.CLAIMS, _own_claims, comes_later=True),
+    Edge(Relation.USES, (kinds.STATEFUL_SETS,), kinds.SERVICES, _at("spec", "serviceName"), comes_later=True),
+    Edge(Relation.USES, (kinds.INGRESSES,), kinds.SECRETS, _certificates, comes_later=True),
+    Edge(Relation.USES, (kinds.INGRESSES,), kinds.INGRESS_CLASSES, _at("spec", "ingressClassName"), comes_later=True),
+    Edge(Relation.SELECTS, (kinds.SERVICES,), kinds.PODS, _service_selector),
+    Edge(Relation.ROUTES_TO, (kinds.INGRESSES,), kinds.SERVICES, _ingress_backends),
+    Edge(Relation.ROUTES_TO, _ROUTES, kinds.SERVICES, _route_backends),
+    Edge(Relation.ROUTES_TO, _OPENSHIFT_ROUTES, kinds.SERVICES, _at("spec", "to", "name")),
+    Edge(Relation.ROUTES_TO, _WEBHOOKS, kinds.SERVICES, _webhook_services),
+    Edge(Relation.ROUTES_TO, (kinds.API_SERVICES,), kinds.SERVICES, _api_service),
+    Edge(Relation.SCALES, (kinds.AUTOSCALERS,), kinds.DEPLOYMENTS, _at(*_SCALED, kind="Deployment")),
+    Edge(Relation.SCALES, (kinds.AUTOSCALERS,), kinds.STATEFUL_SETS, _at(*_SCALED, kind="StatefulSet")),
+    Edge(Relation.PROTECTS, (kinds.BUDGETS,), kinds.PODS, _selector("selector")),
+    Edge(Relation.PROTECTS, (kinds.NETWORK_POLICIES,), kinds.PODS, _policy_selector),
+    Edge(Relation.GRANTS, (kinds.ROLE_BINDINGS,), kinds.ROLES, _at("roleRef", "name", kind="Role")),
+    Edge(Relation.GRANTS, BINDINGS, kinds.CLUSTER_ROLES, _at("roleRef", "name", kind="ClusterRole")),
+    Edge(Relation.GRANTS, BINDINGS, kinds.SERVICE_ACCOUNTS, _accounts, comes_later=True),
+)
+
+_FROM: dict[tuple[str, str], list[Edge]] = defaultdict(list)
+_TO: dict[tuple[str, str], list[Edge]] = defaultdict(list)
+for _edge in EDGES:
+    _TO[_edge.target.type].append(_edge)
+    for _source in _edge.sources:
+        _FROM[_source.type].append(_edge)
+
+
+def edges_to(of: tuple[str, str]) -> list[Edge]:
+    return _TO.get(of, [])
+
+
+def outgoing(of: tuple[str, str], obj: Obj | None) -> Iterator[tuple[Edge, Link]]:
+    """Any other kind that has a pod template has the edges of a pod."""
+    if obj is not None:
+        for edge in _FROM.get(of) or (_FROM[kinds.PODS.type] if workloads.pod_spec(obj) else ()):
+            yield from ((edge, link) for link in edge.read(obj))
+
+
+def selector_of(resource: Resource, obj: Obj | None) -> Obj | None:
+    """The label selector of a Service, a budget or a network policy. None selects nothing."""
+    return next((link.selector for _, link in outgoing(resource.type, obj)), None)
+
+
+def offered(target: Obj) -> set[str]:
+    """What a link's `parts` can name: keys, or the names and numbers of ports."""
+    ports = (port.get(field) for port in dig(target, "spec", "ports") or () for field in ("name", "port"))
+    keys = (key for field in ("data", "binaryData", "stringData") for key in target.get(field) or ())
+    return {*map(str, filter(None, ports)), *keys}
+
+
 class Use(NamedTuple):
-    """An object that another one names. It is in that one's namespace, unless its kind is cluster-wide."""
+    """An object that another one can't do without. It is in that one's namespace, unless its kind is cluster-wide."""
 
     resource: Resource
     name: str
@@ -33,46 +254,8 @@ class Use(NamedTuple):
 
 
 def uses(obj: Obj, resources: Iterable[Resource]) -> Iterator[Use]:
-    """The objects of these kinds that an object, or its pod template, uses."""
+    """The objects of these kinds that an object, or its pod template, names."""
     for resource in resources:
-        for reference in _USES[resource](obj):
-            name = reference.get("name") or reference.get("secretName") or reference.get("claimName")
-            if isinstance(name, str):
-                keys = tuple(entry["key"] for entry in (reference, *(reference.get("items") or ())) if "key" in entry)
-                yield Use(resource, name, keys, bool(reference.get("optional")))
-
-
-def _sources(prefix: str, obj: Obj) -> Iterator[Obj]:
-    """The references of one kind among a pod's volumes and environment."""
-    spec = workloads.pod_spec(obj) or {}
-    volumes = spec.get("volumes") or []
-    sources = [*volumes, *(source for volume in volumes for source in dig(volume, "projected", "sources") or ())]
-    for container in workloads.containers(spec):
-        sources += [*(container.get("envFrom") or ()), *(each.get("valueFrom") for each in container.get("env") or ())]
-    return filter(None, (dig(source, prefix + suffix) for source in sources for suffix in ("", "Ref", "KeyRef")))
-
-
-def _named(*fields: str, default: Any = None) -> Callable[[Obj], list[Obj]]:
-    """The reference in the first of these fields that a pod sets."""
-
-    def references(obj: Obj) -> list[Obj]:
-        spec = workloads.pod_spec(obj)
-        return [{"name": next(filter(None, map(spec.get, fields)), default)}] if spec else []
-
-    return references
-
-
-def _role(kind: str, obj: Obj) -> list[Obj]:
-    return [{"name": dig(obj, "roleRef", "name")}] if dig(obj, "roleRef", "kind") == kind else []
-
-
-_USES: dict[Resource, Callable[[Obj], Iterable[Obj]]] = {
-    kinds.CONFIG_MAPS: partial(_sources, "configMap"),
-    kinds.SECRETS: partial(_sources, "secret"),
-    kinds.CLAIMS: partial(_sources, "persistentVolumeClaim"),
-    kinds.SERVICE_ACCOUNTS: _named("serviceAccountName", "serviceAccount", default="default"),
-    kinds.PRIORITY_CLASSES: _named("priorityClassName"),
-    kinds.RUNTIME_CLASSES: _named("runtimeClassName"),
-    kinds.ROLES: partial(_role, "Role"),
-    kinds.CLUSTER_ROLES: partial(_role, "ClusterRole"),
-}
+        for edge in edges_to(resource.type):
+            if not edge.comes_later:
+                yield from (Use(resource, link.name, link.parts, link.optional) for link in edge.read(obj))

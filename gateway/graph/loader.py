@@ -3,12 +3,12 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from gateway import memory
 from gateway.graph.edges import holders, owners
+from gateway.kube.lists import Selectors
 from gateway.kube.reader import Reader
-from gateway.kube.together import AT_ONCE
 from gateway.model.errors import OUTAGES, Code, Failure
 from gateway.model.kubernetes.objects import Obj, uid_of
 from gateway.model.kubernetes.resources import BUILT_IN_GROUPS
@@ -16,6 +16,10 @@ from gateway.model.target import Key, Resource, Target
 
 T = TypeVar("T")
 
+EVERY = Selectors()
+
+_AT_ONCE = 48
+"""Enough for all the kinds of a namespace in one round trip."""
 _MOST = 20_000
 _SECONDS = 20.0
 # Records and views of other objects, which nobody misses.
@@ -32,8 +36,8 @@ Children = dict[str | Key, list[Node]]
 """By the UID of an owner, and by the key of a holder."""
 
 
-class Found(NamedTuple):
-    nodes: list[Node]
+class Found(NamedTuple, Generic[T]):
+    nodes: list[T]
     unknown: tuple[str, ...] = ()
     """What is missing from them."""
 
@@ -56,42 +60,92 @@ def children_of(nodes: Iterable[Node]) -> Children:
     return children
 
 
-class Loader:
-    def __init__(self, reader: Reader) -> None:
-        self.reader = reader
+class Once:
+    """Starts each piece of work once, however many ask for it."""
+
+    def __init__(self) -> None:
         self._answers: dict[Hashable, asyncio.Task[Any]] = {}
+
+    def __call__(self, key: Hashable, work: Callable[[], Coroutine[Any, Any, T]]) -> Awaitable[T]:
+        if key not in self._answers:
+            self._answers[key] = asyncio.create_task(work())
+            # Its callers may have left, and a failure that nobody has fetched would be logged.
+            self._answers[key].add_done_callback(lambda task: task.cancelled() or task.exception())
+        return self._answers[key]
+
+
+class Loader:
+    def __init__(self, reader: Reader, own: Reader | None = None) -> None:
+        """`own` reads as the gateway itself, where `reader` acts as somebody else."""
+        self.reader, self._own = reader, own
+        self._once = Once()
         self.outage: Failure | None = None
         """Why a built-in kind could not be listed, if that may pass."""
         self.extensions: set[str] = set()
         """Of what is unknown, that which depends on something that runs in the cluster: a webhook, or another API."""
-        self._slots = asyncio.Semaphore(AT_ONCE)
+        self.borrowed: set[tuple[str, str]] = set()
+        """The kinds that were read as the gateway. The caller must not hear their objects' names."""
+        self._slots = asyncio.Semaphore(_AT_ONCE)
 
     async def objects(
-        self, resource: Resource, namespace: str | None, *, name: str | None = None, metadata_only: bool = False
-    ) -> Found:
-        """All of a kind, in a namespace or with None in all; or the one of that name, if it is there."""
-        reader = self.reader
+        self,
+        resource: Resource,
+        namespace: str | None,
+        *,
+        name: str | None = None,
+        selectors: Selectors = EVERY,
+        metadata_only: bool = False,
+        borrow: bool = False,
+    ) -> Found[Node]:
+        """All of a kind, in a namespace or with None in all; or the one of that name, if it is there.
 
-        async def look() -> Found:
+        With `borrow`, what the caller's RBAC refuses is read as the gateway.
+        """
+
+        async def read(reader: Reader) -> list[Obj]:
+            async with self._slots, memory.timeout(_SECONDS):
+                if name is not None:
+                    return list(filter(None, [await reader.find(reader.target(resource, namespace, name))]))
+                narrowed = {"label_selector": selectors.label, "field_selector": selectors.field}
+                return await reader.objects(resource, namespace, metadata_only=metadata_only, at_most=_MOST, **narrowed)
+
+        async def read_or_borrow() -> list[Obj]:
             try:
-                async with self._slots, memory.timeout(_SECONDS):
-                    if name is None:
-                        found = await reader.objects(resource, namespace, metadata_only=metadata_only, at_most=_MOST)
-                    else:
-                        found = list(filter(None, [await reader.find(reader.target(resource, namespace, name))]))
+                return await read(self.reader)
+            except Failure as failure:
+                if not (borrow and self._own and failure.code is Code.FORBIDDEN):
+                    raise
+                self.borrowed.add(resource.type)
+                return await read(self._own)
+
+        async def look() -> Found[Node]:
+            try:
+                found = await read_or_borrow()
             except TimeoutError:
                 return self._missed(resource, Failure(Code.TIMEOUT, f"Listing {resource.plural} took too long."))
             except Failure as failure:
                 if failure.code is Code.BUSY:  # It would pass for a fact about the cluster, and be judged as one.
                     raise
                 return Found([]) if failure.code is Code.NOT_FOUND else self._missed(resource, failure)
+            cluster = self.reader.id
             nodes = [
-                Node(Target(reader.id, resource, obj["metadata"].get("namespace", ""), obj["metadata"]["name"]), obj)
+                Node(Target(cluster, resource, obj["metadata"].get("namespace", ""), obj["metadata"]["name"]), obj)
                 for obj in found
             ]
             return Found(nodes, (f"{resource.plural} past the first {_MOST:,}",) if len(found) >= _MOST else ())
 
-        return await self._once((resource, namespace, name, metadata_only), look)
+        return await self._once((resource, namespace, name, selectors, metadata_only, borrow), look)
+
+    def soon(self, key: Hashable, look: Callable[[], Coroutine[Any, Any, object]]) -> None:
+        """Start look-ups whose answers will be asked for later. So will their failures."""
+        self._once(key, look)
+
+    async def served(self, resource: Resource) -> Resource | None:
+        """A kind in the version that the cluster prefers, if it has it. RBAC would refuse even a kind that it lacks."""
+        if resource.group in BUILT_IN_GROUPS:
+            return resource
+        catalog = await self._once("catalog", self.reader.catalog)
+        return next((each for each in catalog.resources() if each.type == resource.type), None)
 
     async def family(self, namespace: str | None) -> Family:
         """From the metadata of all that is in a namespace or, with None, in the cluster."""
@@ -114,19 +168,12 @@ class Loader:
 
         return await self._once(("family", namespace), look)
 
-    def _missed(self, resource: Resource, failure: Failure) -> Found:
+    def _missed(self, resource: Resource, failure: Failure) -> Found[Node]:
         if resource.group not in BUILT_IN_GROUPS:
             self.extensions.add(resource.plural)
         elif failure.code in OUTAGES and getattr(failure, "status", None) != 500:
             self.outage = failure
         return Found([], (resource.plural,))
-
-    def _once(self, key: Hashable, look: Callable[[], Coroutine[Any, Any, T]]) -> Awaitable[T]:
-        if key not in self._answers:
-            self._answers[key] = asyncio.create_task(look())
-            # Its callers may have left, and a failure that nobody has fetched would be logged.
-            self._answers[key].add_done_callback(lambda task: task.cancelled() or task.exception())
-        return self._answers[key]
 
 
 def _hanging(nodes: list[Node], children: Children, kinds: set[str], groups: list[str]) -> set[str]:

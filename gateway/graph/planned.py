@@ -26,9 +26,12 @@ class Planned:
         changes = reversed(self._by_kind.get(key[:3], {}).get(key, ()))
         return next((each for each in changes if before is None or each.ref < before), None)
 
+    def first(self, key: Key) -> Rehearsal | None:
+        return next(iter(self._by_kind.get(key[:3], {}).get(key, ())), None)
+
     def of_kind(self, cluster: str, resource: Resource, before: Ref | None = None) -> Iterator[Rehearsal]:
         """The last change to each object of a kind."""
-        return filter(None, (self.last(key, before) for key in self._by_kind.get((cluster, *resource.type), ())))
+        return filter(None, (self.last(key, before) for key in self._by_kind.get((cluster, *resource.same_as), ())))
 
     def laid_over(
         self, live: Iterable[Node], cluster: str, resource: Resource, namespace: str | None, before: Ref | None = None

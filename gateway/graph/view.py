@@ -7,6 +7,7 @@ from typing import NamedTuple
 from gateway.graph.edges import holders, owners
 from gateway.graph.loader import Children, Found, Loader, Node
 from gateway.graph.planned import Planned, is_new
+from gateway.masking.masks import Masks
 from gateway.model.change import Rehearsal
 from gateway.model.kubernetes.objects import Obj, controller_of, uid_of
 from gateway.model.kubernetes.resources import BUILT_IN_GROUPS, NAMESPACES, WORKLOADS
@@ -39,8 +40,9 @@ class Graph:
     loader: Loader
     planned: Planned
     change: Rehearsal
+    masks: Masks
 
-    async def objects(self, resource: Resource, namespace: str | None, name: str | None = None) -> Found:
+    async def objects(self, resource: Resource, namespace: str | None, name: str | None = None) -> Found[Node]:
         live = await self.loader.objects(resource, namespace, name=name)
         nodes = self.planned.laid_over(live.nodes, self.change.target.cluster, resource, namespace, self.change.ref)
         return Found([node for node in nodes if name in (None, node.target.name)], live.unknown)
@@ -53,7 +55,7 @@ class Graph:
         root = Node(self.change.target, self.change.effect.before or {})
         family = await self.loader.family(root.target.namespace or None)
         live, unknown = [family.children], family.unknown
-        if root.target.resource == NAMESPACES and unknown:
+        if root.target.resource.same_as == NAMESPACES.type and unknown:
             # Rights that end at a namespace's border still show what is inside it.
             inside = await self.loader.family(root.target.name)
             live, unknown = [*live, inside.children], (*inside.unknown, "what it owns elsewhere")

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from gateway.model.consequences import Consequences
 from gateway.model.decision import Finding, Level, Verdict
 from gateway.model.edits.diff import ABSENT, Edit, Mark, Path, content, diff, shared_content
 from gateway.model.errors import Code, Failure
@@ -127,6 +128,11 @@ class Budget(Value):
         return self.evictions > self.disruptions_allowed
 
 
+class Takeover(Value):
+    manager: str
+    fields: tuple[str, ...]
+
+
 class Facts(Value):
     """A change's blast radius, for the policy and for the approver."""
 
@@ -154,6 +160,9 @@ class Facts(Value):
     """The fields that a CRD's objects hold, and that its new schema drops."""
     taken: tuple[tuple[Key, str], ...] | None = None
     """The dependents and their UIDs, but for those that come and go. None where only their counts are known."""
+    takeovers: tuple[Takeover, ...] = ()
+    """The fields that an apply takes from other field managers, but for masked ones."""
+    consequences: Consequences = Consequences()
 
     def losing(self, *losses: str, partly: bool) -> Self:
         """These facts, with more that an undo can't bring back."""

@@ -6,6 +6,11 @@ from typing import NamedTuple, Self
 
 from gateway.model.errors import invalid
 
+# OpenShift serves these objects a second time, under names of its own.
+_ALIASES = {("project.openshift.io", "Project"): ("", "Namespace")} | {
+    ("authorization.openshift.io", kind): ("rbac.authorization.k8s.io", kind)
+    for kind in ("Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
+}
 _UNSAFE = re.compile(r"[/%?\x00-\x1f\x7f]")
 
 
@@ -45,11 +50,16 @@ class Resource:
         """Group and kind: what stays the same across versions."""
         return self.group, self.kind
 
+    @property
+    def same_as(self) -> tuple[str, str]:
+        """The type that its objects really have."""
+        return _ALIASES.get(self.type, self.type)
+
     def home(self, namespace: str, name: str) -> str:
         """The namespace whose grants cover this object."""
         if self.namespaced:
             return namespace
-        return name if self.type == ("", "Namespace") else ""
+        return name if self.same_as == ("", "Namespace") else ""
 
     def path(self, namespace: str | None = None, name: str | None = None) -> str:
         """The API path, unquoted, with every segment checked. Only None leaves a name out."""
@@ -83,8 +93,8 @@ class Target:
 
     @property
     def key(self) -> Key:
-        """The same for one object, whichever version it is addressed by."""
-        return self.cluster, self.resource.group, self.resource.kind, self.namespace, self.name
+        """The same for one object, whichever version or alias it is addressed by."""
+        return self.cluster, *self.resource.same_as, self.namespace, self.name
 
     @property
     def place(self) -> Place:

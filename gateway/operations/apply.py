@@ -5,16 +5,19 @@ from typing import Any
 
 import orjson
 
+from gateway.graph.view import Graph
 from gateway.masking.masks import Masks
-from gateway.model.change import Change, Effect, Method, WriteRequest
+from gateway.model.change import Change, Effect, Facts, Method, WriteRequest
 from gateway.model.edits.diff import ABSENT
 from gateway.model.edits.patches import merged
 from gateway.model.errors import Code, Failure, invalid
 from gateway.model.kubernetes.objects import Obj, terminating, uid_of
 from gateway.model.target import Target
+from gateway.model.text import some
 from gateway.operations import ownership
 from gateway.operations.base import STRICT, Warnings, pins, with_metadata
 from gateway.operations.update import Update
+from gateway.worker import in_thread_if_large
 
 # The API server reads an apply as YAML, which would fold or refuse these characters where JSON leaves them raw.
 _NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
@@ -51,6 +54,14 @@ class Apply(Update):
     def predict(self, change: Change, before: Obj | None) -> Obj | None:
         return dict(merged(before, change.body))
 
+    async def facts(self, graph: Graph) -> Facts:
+        facts, change = await super().facts(graph), graph.change
+        if change.deferred or not ownership.has_other_managers(change.effect.before):
+            return facts
+        load = change.effect.before, change.effect.after
+        taken, _ = await in_thread_if_large(load, ownership.takeovers, change.change, change.effect, graph.masks)
+        return facts.replace(takeovers=taken)
+
     def _is_met(self, wanted: Any, held: Any) -> bool:
         """A manifest leaves out the defaults, and what others have set."""
         if wanted is ABSENT or (held is ABSENT and not wanted):
@@ -66,5 +77,7 @@ class Apply(Update):
             return Warnings()
         if not rehearsed:
             return Warnings(tuple(ownership.unrehearsed_removals(change, effect, masks)))
-        public, private = ownership.surprises(change, effect, masks)
-        return Warnings(tuple(public), tuple(private))
+        # That a masked field is taken shows that it differs, so no rule may hear of it.
+        _, masked = ownership.takeovers(change, effect, masks)
+        private = (f"Takes {some(each.fields)} from the field manager {each.manager}." for each in masked)
+        return Warnings(tuple(ownership.omissions(change, effect, masks)), tuple(private))

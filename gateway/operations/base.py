@@ -78,7 +78,7 @@ class Operation(ABC):
     async def facts(self, graph: Graph) -> Facts:
         """The blast radius of `graph.change`."""
 
-    async def obstacles_to_undo(self, graph: Graph, facts: Facts, masks: Masks) -> Facts:
+    async def obstacles_to_undo(self, graph: Graph, facts: Facts) -> Facts:
         """The facts, with what other objects hold against the reverse. Only a proposal asks."""
         return facts
 

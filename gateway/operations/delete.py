@@ -38,7 +38,9 @@ def lost_for_good(target: Target, deleted: Obj) -> str:
     """Why an undo doesn't create this object again, or "" if it does."""
     owner = controller_of(deleted)
     controlled = f"It belongs to {owner['kind']} {owner['name']}, which decides whether it comes back." if owner else ""
-    return _LOST_FOR_GOOD.get(target.resource.type, controlled)
+    if target.resource == kinds.CLAIMS and not dig(deleted, "spec", "volumeName"):
+        return controlled
+    return _LOST_FOR_GOOD.get(target.resource.same_as, controlled)
 
 
 class Delete(Operation):
@@ -60,7 +62,7 @@ class Delete(Operation):
         target, before = graph.change.target, graph.change.effect.before or {}
         orphan = graph.change.change.body.get("propagationPolicy") == "Orphan"
         cascade = await graph.cascade(orphan=orphan)
-        if orphan and target.resource not in (kinds.NAMESPACES, kinds.CRDS):
+        if orphan and target.resource.same_as not in (kinds.NAMESPACES.type, kinds.CRDS.type):
             cascade = cascade._replace(in_doubt=frozenset())
         facts = await blast.of_delete(graph, cascade)
         if reason := lost_for_good(target, before):

@@ -7,23 +7,21 @@ import orjson
 
 from gateway.graph.facts import with_budgets
 from gateway.graph.view import Graph
+from gateway.graph.workloads import is_running
 from gateway.kube.errors import ClusterRefused
 from gateway.model.change import Action, Change, Effect, Facts, Method, Rehearsal, WriteRequest
 from gateway.model.edits.diff import Path
-from gateway.model.kubernetes.objects import Obj, controller_of, dig, terminating, uid_of
-from gateway.model.kubernetes.workloads import finished
+from gateway.model.kubernetes.objects import Obj, uid_of
 from gateway.model.target import Target
 from gateway.operations.base import Hold
 from gateway.operations.delete import Delete, lost_for_good
 
 
-def evicting(target: Target, pod: Obj, *, force: bool, grace_period_seconds: int | None) -> Change:
-    bare = not controller_of(pod) and not finished(pod)
+def evicting(target: Target, *, force: bool, grace_period_seconds: int | None) -> Change:
     return Change(
         target=target,
         method=Method.FORCE_EVICT if force else Method.EVICT,
         body={} if grace_period_seconds is None else {"gracePeriodSeconds": grace_period_seconds},
-        warnings=("No controller manages this pod, so nothing will replace it.",) * bare,
     )
 
 
@@ -67,24 +65,12 @@ def with_budgets_counted(step: Sequence[Rehearsal]) -> list[Rehearsal]:
     evictions = Counter(
         (each.target.namespace, budget.name)
         for each in step
-        if each.action is Action.EVICT and _is_running(each.effect.before)
+        if each.action is Action.EVICT and is_running(each.effect.before)
         for budget in each.facts.budgets
     )
 
     def counted(each: Rehearsal) -> Rehearsal:
         budgets = tuple(one.replace(evictions=evictions[each.target.namespace, one.name]) for one in each.facts.budgets)
-        forced = each.change.method is Method.FORCE_EVICT
-        warnings = (
-            f"The disruption budget {one.name} allows {one.disruptions_allowed} of this step's {one.evictions} "
-            f"evictions now. {'`force` overrides it.' if forced else 'The others are retried until the deadline.'}"
-            for one in budgets
-            if one.short
-        )
-        return each.replace(facts=each.facts.replace(budgets=budgets), warnings=(*each.warnings, *warnings))
+        return each.replace(facts=each.facts.replace(budgets=budgets))
 
     return [counted(each) if each.facts.budgets else each for each in step]
-
-
-def _is_running(pod: Obj | None) -> bool:
-    """Any other pod is evicted whatever its budget says."""
-    return dig(pod, "status", "phase") == "Running" and not terminating(pod)

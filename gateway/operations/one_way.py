@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from gateway.graph.edges import owners
 from gateway.graph.view import Graph
-from gateway.masking.masks import Masks
 from gateway.model.change import Facts, Rehearsal
 from gateway.model.edits.diff import Path, diff, path_text
 from gateway.model.errors import Failure
@@ -86,13 +85,13 @@ async def lacks_an_owner(graph: Graph) -> str:
     return "None of its owners was found. Without one, Kubernetes deletes it."
 
 
-async def has_transition_rule(graph: Graph, masks: Masks) -> str:
+async def has_transition_rule(graph: Graph) -> str:
     """A CRD's rule that compares a field with its old value has let this change pass, and may refuse its reverse."""
     resource = graph.change.target.resource
     if resource.group in kinds.BUILT_IN_GROUPS or graph.change.effect.before is None:
         return ""
     # Masked first, or the answer would tell whether a masked value changes.
-    before, after = (masks.hidden(side, resource.type) or {} for side in graph.change.effect.sides)
+    before, after = (graph.masks.hidden(side, resource.type) or {} for side in graph.change.effect.sides)
     found = await graph.objects(kinds.CRDS, None, f"{resource.plural}.{resource.group}")
     schemas = [schemas_of(node.obj).get(resource.version) for node in found.nodes]
     ruled = [path_text(edit.path) for edit in diff(before, after) for each in schemas if _is_ruled(each, edit.path)]

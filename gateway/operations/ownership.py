@@ -6,22 +6,33 @@ from collections.abc import Iterable, Iterator
 import orjson
 
 from gateway.masking.masks import Masks
-from gateway.model.change import Change, Effect
+from gateway.model.change import Change, Effect, Takeover
 from gateway.model.edits.diff import ABSENT, Named, Path, at, diff, path_text, same
 from gateway.model.kubernetes.managers import FIELD_MANAGER, managers_of
 from gateway.model.kubernetes.objects import Obj, dig
 from gateway.model.text import some
 
 
-def surprises(change: Change, effect: Effect, masks: Masks) -> tuple[list[str], list[str]]:
-    """Warnings for all, and warnings for the approver alone: that a masked field is taken shows that it differs."""
-    of, live = change.target.resource.type, effect.before or {}
+def has_other_managers(obj: Obj | None) -> bool:
+    return any(map(_is_anothers, dig(obj, "metadata", "managedFields") or ()))
+
+
+def takeovers(change: Change, effect: Effect, masks: Masks) -> tuple[tuple[Takeover, ...], tuple[Takeover, ...]]:
+    """The fields that other managers lose: those that anyone can see change, and those whose values are masked."""
+    if not (taken := _taken(effect.before or {}, effect.after or {})):
+        return (), ()
+    before, after = (masks.hidden(side, change.target.resource.type) or {} for side in effect.sides)
+    shown: dict[str, list[str]] = defaultdict(list)
+    masked: dict[str, list[str]] = defaultdict(list)
+    for manager, path in sorted(taken, key=str):
+        (masked if same(at(before, path), at(after, path)) else shown)[manager].append(path_text(path))
+    return _by_manager(shown), _by_manager(masked)
+
+
+def omissions(change: Change, effect: Effect, masks: Masks) -> list[str]:
+    """Warnings of what becomes of the fields that a manifest leaves out."""
+    of, live, warnings = change.target.resource.type, effect.before or {}, []
     manifest, before, after = (masks.hidden(side, of) or {} for side in (change.body, *effect.sides))
-    public: dict[str, list[Path]] = defaultdict(list)
-    private: dict[str, list[Path]] = defaultdict(list)
-    for manager, path in sorted(_taken(live, effect.after or {}), key=str):
-        (private if same(at(before, path), at(after, path)) else public)[manager].append(path)
-    warnings = _takeovers(public)
     sent_as_text = manifest.get("stringData") or {}
     left = [
         edit.path
@@ -45,7 +56,7 @@ def surprises(change: Change, effect: Effect, masks: Masks) -> tuple[list[str], 
             f"The manifest leaves out {_listed(removed)}, which an earlier apply set and this one removes or resets. "
             "To change only some fields, use `patch_k8s`."
         )
-    return warnings, _takeovers(private)
+    return warnings
 
 
 def unrehearsed_removals(change: Change, effect: Effect, masks: Masks) -> list[str]:
@@ -66,9 +77,13 @@ def _taken(before: Obj, after: Obj) -> set[tuple[str, Path]]:
     return {
         (entry.get("manager", "unknown"), _path(keys))
         for entry in dig(before, "metadata", "managedFields") or ()
-        if entry.get("manager") != FIELD_MANAGER and entry.get("subresource") != "status"
+        if _is_anothers(entry)
         for keys in _lost(entry.get("fieldsV1") or {}, kept.get(_identity(entry)) or {}, ())
     }
+
+
+def _is_anothers(entry: Obj) -> bool:
+    return bool(entry.get("manager") != FIELD_MANAGER and entry.get("subresource") != "status")
 
 
 def _identity(entry: Obj) -> tuple[object, ...]:
@@ -96,11 +111,8 @@ def _path(keys: Iterable[str]) -> Path:
     return tuple(path)
 
 
-def _takeovers(by_manager: dict[str, list[Path]]) -> list[str]:
-    return [
-        f"Takes {_listed(paths)} from the field manager {manager}, which may set it back."
-        for manager, paths in by_manager.items()
-    ]
+def _by_manager(fields: dict[str, list[str]]) -> tuple[Takeover, ...]:
+    return tuple(Takeover(manager=manager, fields=tuple(own)) for manager, own in fields.items())
 
 
 def _listed(paths: list[Path]) -> str:

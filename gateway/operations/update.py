@@ -24,9 +24,9 @@ class Update(Operation):
             return one_way.of_create(graph.change.target)
         return one_way.of_update(graph.change, await blast.of_update(graph))
 
-    async def obstacles_to_undo(self, graph: Graph, facts: Facts, masks: Masks) -> Facts:
+    async def obstacles_to_undo(self, graph: Graph, facts: Facts) -> Facts:
         facts = facts.losing(await one_way.lacks_an_owner(graph), partly=False)
-        return facts.losing(await one_way.has_transition_rule(graph, masks), partly=True)
+        return facts.losing(await one_way.has_transition_rule(graph), partly=True)
 
     def undo_probe(self, change: Rehearsal) -> Change | None:
         """An empty patch shows admission the object as it is. Of a create, RBAC is asked once for its whole kind."""

@@ -145,11 +145,12 @@ class Policy:
         masks: Masks,
         *,
         siblings: Mapping[Action, int],
+        in_plan: Mapping[Action, int] | None = None,
         plan: Plan | None = None,
         gate: Gate | None = None,
     ) -> ChangesDecision:
         """Judge changes of one step. If their plan is approved, its approvals must still be enough for them."""
-        step = inputs.step(caller, tool, siblings, plan, gate or Gate()) | self._where
+        step = inputs.step(caller, tool, siblings, in_plan or siblings, plan, gate or Gate()) | self._where
         for _ in range(3):
             decisions = []
             described = (
@@ -216,7 +217,9 @@ class Policy:
         if question in self.refused:
             raise unavailable("OPA runs a policy that does not suit this gateway, as the gateway's log explains")
         # The masks are the same in every answer of a revision, and would be most of each audit entry.
-        asked = Asked(question, facts, {key: value for key, value in answer.items() if key != "masks"})
+        asked = Asked(
+            question, inputs.for_the_record(facts), {key: value for key, value in answer.items() if key != "masks"}
+        )
         try:
             return shape.model_validate(answer | {"revision": revision, "asked": (asked,)})
         except ValidationError as error:

@@ -33,13 +33,20 @@ def call(
     }
 
 
-def step(caller: Principal, tool: str, siblings: Mapping[Action, int], plan: Plan | None, gate: Gate) -> Obj:
+def step(
+    caller: Principal,
+    tool: str,
+    siblings: Mapping[Action, int],
+    in_plan: Mapping[Action, int],
+    plan: Plan | None,
+    gate: Gate,
+) -> Obj:
     """The input of `changes`, but for the changes themselves. A scheduled plan is judged for when it will run."""
     terms = plan.terms if plan else Terms()
     facts = _context(caller, tool) | {
-        "step": {action.value: siblings.get(action, 0) for action in Action},
+        "step": _counts(siblings),
         "gate": gate._asdict(),
-        "plan": _terms(terms),
+        "plan": _terms(terms) | {"description": plan.description if plan else "", "counts": _counts(in_plan)},
     }
     if terms.window:
         facts["now"] = max(datetime.now(UTC), terms.window.not_before.astimezone(UTC)).isoformat()
@@ -50,7 +57,8 @@ def change(rehearsal: Rehearsal, masks: Masks) -> Obj:
     """One of `changes`, but for its index. One that has been judged before carries what its reviewer saw."""
     target, masks = rehearsal.target, masks.at(rehearsal.change.copies)
     before, after = (masks.hidden(side, target.resource.type) for side in rehearsal.effect.sides)
-    facts = rehearsal.facts.model_dump(mode="json", exclude={"taken"})
+    facts = rehearsal.facts.model_dump(mode="json", exclude={"taken", "consequences"})
+    facts |= rehearsal.facts.consequences.model_dump(mode="json", exclude={"relies_on"}, exclude_defaults=True)
     if rehearsal.action is Action.UPDATE and dig(before, "spec", "template") == dig(after, "spec", "template"):
         # Only a masked value differs, if any does. A finding about the restarts would confirm a guess at it.
         facts["restarts"] = 0
@@ -118,6 +126,13 @@ def sight(caller: Principal, places: Sequence[Place]) -> Obj:
     return {"caller": _principal(caller), "places": [place._asdict() for place in places]}
 
 
+def for_the_record(question: Obj) -> Obj:
+    """Without a plan's description, which is free text that no mask can vouch for."""
+    if dig(question, "plan", "description") is None:
+        return question
+    return question | {"plan": {key: value for key, value in question["plan"].items() if key != "description"}}
+
+
 def samples() -> dict[str, Obj]:
     """An input for each question, to which any working policy has an answer."""
     nowhere = {"gateway": {"namespace": ""}}
@@ -125,7 +140,7 @@ def samples() -> dict[str, Obj]:
     return {
         "tools": tools(NOBODY, {}),
         "call": call(NOBODY, "list_clusters", "read", RequestedTarget(), (), False) | nowhere,
-        "changes": step(NOBODY, "apply_k8s", {}, None, Gate()) | nowhere | {"changes": []},
+        "changes": step(NOBODY, "apply_k8s", {}, {}, None, Gate()) | nowhere | {"changes": []},
         "plan": plan(NOBODY, PlanAction.VIEW, draft),
         "sight": sight(NOBODY, ()),
     }
@@ -150,6 +165,10 @@ def _reach(reach: Reach, tool: str) -> Obj:
 
 def _seen(level: Level, findings: Sequence[Finding]) -> Obj:
     return {"level": level.value, "findings": [{"rule": each.rule, "effect": each.effect} for each in findings]}
+
+
+def _counts(actions: Mapping[Action, int]) -> Obj:
+    return {action.value: actions.get(action, 0) for action in Action}
 
 
 def _terms(terms: Terms) -> Obj:

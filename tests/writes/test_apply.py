@@ -26,8 +26,8 @@ async def test_an_apply_says_which_fields_it_takes_from_whom(cluster, namespace,
     await run(plan)
 
     assert plan["steps"][0]["warnings"] == [
-        "Takes spec.replicas, spec.template.spec.containers[app].env[MODE].value from the field manager helm, "
-        "which may set it back."
+        "Takes spec.replicas and spec.template.spec.containers[app].env[MODE].value from the field manager helm, "
+        "which may set it back. Make the change where that manager reads it from, or it may not last."
     ]
     assert (await cluster.get("Deployment", "web", namespace))["spec"]["replicas"] == 1
 

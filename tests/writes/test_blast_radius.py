@@ -170,7 +170,7 @@ async def test_a_list_that_does_not_come_is_named_as_unknown(cluster, namespace,
     monkeypatch.setattr(loader, "_SECONDS", 0.2)
     gateway = await start_gateway(kubeconfig=proxy.kubeconfig)
     settings = await cluster.apply(configmap("settings", namespace))
-    proxy.hold_before("GET", "/pods")
+    proxy.hold_before("GET", "/pods", times=None)
 
     plan = await (await gateway.agent()).propose(delete(settings))
 

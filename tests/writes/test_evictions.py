@@ -28,9 +28,10 @@ async def test_a_drain_names_what_is_lost_and_reports_each_pod(cluster, namespac
     result = await run(plan)
 
     assert plan["steps"][0]["warnings"] == [
+        f"Pod {namespace}/bare: No controller manages this pod, so nothing will replace it. "
+        "Check that what stops is no longer needed.",
         f"Pod {namespace}/db-0: The data in its emptyDir volumes will be lost: cache. "
         "Copy out first whatever can't be made again.",
-        f"Pod {namespace}/bare: No controller manages this pod, so nothing will replace it.",
     ]
     assert all(text in page for text in ("No controller manages", "will be lost: cache", f"{namespace}/bare"))
     assert result["steps"][0]["report"] == [f"Pod {namespace}/{name}: APPLIED" for name in ("bare", "db-0")]
@@ -66,7 +67,7 @@ async def test_a_spent_budget_blocks_until_the_deadline_but_not_force(cluster, n
 
     forced = await agent.propose(drain(machine, force=True))
     await run(forced)
-    assert "`force` overrides it." in warnings(forced)
+    assert "allows 0 disruptions now, and the plan takes 1 pod away without asking it." in warnings(forced)
     assert await pods_on(cluster, namespace, machine) == []
 
 

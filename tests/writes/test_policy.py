@@ -23,7 +23,7 @@ async def test_a_rule_that_raises_or_warns_holds_through_every_tool(cluster, nam
     for revision in (web_with(namespace, **risky), web):
         await cluster.apply(revision)
         await cluster.rolled_out("Deployment", "web", namespace)
-    wanted = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    wanted = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, "volumeName": "disk"}
     claim = thing("v1", "PersistentVolumeClaim", "data", namespace, spec=wanted)
     role = thing("rbac.authorization.k8s.io/v1", "Role", "reader", namespace)
     everything = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]

@@ -2,7 +2,8 @@
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Any
 
 import orjson
@@ -10,7 +11,7 @@ import orjson
 from gateway import memory
 from gateway.flow import gate
 from gateway.flow.access import ClusterAccess
-from gateway.flow.assess import StepJobs, assess
+from gateway.flow.assess import Reassessment, StepJobs, assess
 from gateway.flow.call import Call
 from gateway.flow.gates.proposal import checked
 from gateway.flow.journal import action_of, common_target
@@ -24,7 +25,7 @@ from gateway.masking.authored import with_generated
 from gateway.masking.masks import Masks
 from gateway.masking.probing import refuse_markers
 from gateway.model.audit import Entry, Event
-from gateway.model.change import Action, Change, Ref, Rehearsal
+from gateway.model.change import Action, Change, ChangeFailed, Ref, Rehearsal
 from gateway.model.edits.diff import ABSENT
 from gateway.model.errors import Code, Failure, invalid
 from gateway.model.formats.json_limits import Size
@@ -76,6 +77,9 @@ class Draft:
         self._planned = Planned(earlier)
         self._loaders: dict[str, Loader] = {}
         self._size, self._measured = Size(), 0
+        self._revised: list[Rehearsal] = []
+        self._settled = 1
+        """With no more steps than this, each has been judged with all the others."""
         self.base = plan
         """The plan without the steps that are added here."""
         self.added: list[Drafted] = []
@@ -88,7 +92,44 @@ class Draft:
 
     @property
     def rehearsals(self) -> list[Rehearsal]:
-        return [rehearsal for each in self.added for rehearsal in each.rehearsals]
+        """Those that have to be stored."""
+        return [*self._revised, *(rehearsal for each in self.added for rehearsal in each.rehearsals)]
+
+    @property
+    def changes(self) -> list[Rehearsal]:
+        """Of the whole plan."""
+        return self._planned.changes
+
+    async def settle(self, call: Call) -> None:
+        """Judge the earlier steps in the light of the later ones, which can mend what they break, or add to it."""
+        plan = self.plan
+        if len(plan.steps) <= self._settled:
+            return
+        old = [each for each in self.changes if each.ref.step_id < len(plan.steps)]
+        again = Reassessment(self._services, plan, self._caller, self.changes)
+        try:
+            new = {each.ref: each for each in await again.in_the_whole_plan(old, self._loaders)}
+        except ChangeFailed as failure:
+            call.asked += again.calls[failure.ref.step_id].asked
+            message = f"Step {failure.ref.step_id}, in the light of the whole plan: {failure.message}"
+            raise Failure(failure.code, message).telling_of(*plan.places) from None
+        for step_id, group in groupby(old, lambda each: each.ref.step_id):
+            had = list(group)
+            if (has := [new[each.ref] for each in had]) != had:
+                self._revise(plan.steps[step_id - 1], had, has, call, again)
+        self._planned = Planned(new.get(each.ref, each) for each in self.changes)
+        self._settled = len(plan.steps)
+
+    def _revise(self, step: Step, had: list[Rehearsal], has: list[Rehearsal], call: Call, again: Reassessment) -> None:
+        notes = step.warnings[: len(step.warnings) - len(_warnings(had))]
+        step, stored = step.replace(**_summed_up(step.id, has, notes, again.access[step.id].masks)), self.base.steps
+        if step.id > len(stored):
+            drafted = self.added[index := step.id - len(stored) - 1]
+            self.added[index], call = replace(drafted, step=step, rehearsals=has), drafted.call
+        else:
+            self.base = self.base.replace(steps=tuple(step if each.id == step.id else each for each in stored))
+            self._revised += has
+        call.asked += again.calls[step.id].asked
 
     @asynccontextmanager
     async def step_call(self, tool: str) -> AsyncIterator[Call]:
@@ -178,15 +219,12 @@ class Draft:
         **fields: Any,
     ) -> Drafted:
         step_id = len(self.base.steps) + len(self.added) + 1
-        reach = dict.fromkeys(own for each in rehearsals for own in _reach(each, access.masks))
         step = Step(
             id=step_id,
             tool=call.tool,
             level=access.decision.level,
-            reach=tuple(reach),
             changes=len(rehearsals),
-            needs=tuple(sorted({ref.step_id for each in rehearsals for ref in each.needs} - {step_id})),
-            warnings=(*notes, *_warnings(rehearsals)),
+            **_summed_up(step_id, rehearsals, notes, access.masks),
             **fields,
         )
         self.added.append(Drafted(step, rehearsals, access.masks, call, dry_run))
@@ -200,6 +238,18 @@ def _screened(changes: list[Change]) -> list[Change]:
             raise Failure(Code.TOO_LARGE, f"{change.target} passes the API server's limit of 3 MB. Split it up.")
         refuse_markers(change)
     return [with_generated(change) for change in changes]
+
+
+def _summed_up(step_id: int, rehearsals: list[Rehearsal], notes: Sequence[str], masks: Masks) -> dict[str, Any]:
+    """The fields of a step that follow from its changes."""
+    reach = dict.fromkeys(own for each in rehearsals for own in _reach(each, masks))
+    needs = {ref.step_id for each in rehearsals for ref in each.needs}
+    needs.update(other for each in rehearsals for other in each.facts.consequences.relies_on)
+    return {
+        "reach": tuple(reach),
+        "needs": tuple(sorted(needs - {step_id})),
+        "warnings": (*notes, *_warnings(rehearsals)),
+    }
 
 
 def _reach(change: Rehearsal, masks: Masks) -> list[Reach]:

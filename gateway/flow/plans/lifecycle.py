@@ -106,6 +106,7 @@ class Lifecycle:
 
     async def create(self, call: Call, draft: Draft) -> Plan:
         """Store a new plan. If it has steps it is finalized too, all or nothing."""
+        await draft.settle(call)
         if draft.plan.direct or draft.plan.terms.covered_by:
             return await self._create(call, draft, None)
         # The store refuses a count that has gone stale. The lock only spares one replica's calls that race.
@@ -137,18 +138,24 @@ class Lifecycle:
         return call.plan
 
     async def finalize(self, call: Call, plan: Plan) -> Plan:
+        decision = await self.ask(call, PlanAction.FINALIZE, plan)
+        draft = Draft(self.services, plan.proposer, plan, await self._plans.rehearsals(plan.id))
+        await draft.settle(call)
+        if draft.rehearsals:
+            decision = await self.ask(call, PlanAction.FINALIZE, draft.plan)
+            levels = zip(draft.plan.steps, decision.step_levels, strict=True)
+            plan = plan.replace(steps=tuple(step.replace(level=level) for step, level in levels), level=decision.level)
         entries: list[Entry] = []
-        plan = await self._finalized(call, plan, await self.ask(call, PlanAction.FINALIZE, plan), entries)
-        return await self._ledger.save(plan, *entries)
+        plan = await self._finalized(call, plan, decision, entries, draft)
+        return await self._ledger.save(plan, *entries, rehearsals=draft.rehearsals)
 
     async def _finalized(
-        self, call: Call, plan: Plan, decision: PlanDecision, entries: list[Entry], draft: Draft | None = None
+        self, call: Call, plan: Plan, decision: PlanDecision, entries: list[Entry], draft: Draft
     ) -> Plan:
         call.plan = plan = _moved(plan, decision)
         entries.append(call.entry(Event.PLAN_FINALIZED))
         if plan.status is PlanStatus.APPROVED:
-            rehearsals = draft.rehearsals if draft else await self._plans.rehearsals(plan.id)
-            plan = plan.replace(approved_digest=digest(plan.terms, plan.steps, rehearsals))
+            plan = plan.replace(approved_digest=digest(plan.terms, plan.steps, draft.changes))
             reasons = decision.reasons or ("The policy approved it: it asks for no person's approval here.",)
             entries.append(Call(None, plan=plan, revision=call.revision).entry(Event.PLAN_APPROVED, reasons=reasons))
         return plan
@@ -245,10 +252,10 @@ class Lifecycle:
 
 def with_steps(plan: Plan, ticked: Collection[int]) -> Plan:
     """The plan with only these steps included, less those that need one which is left out."""
-    kept: set[int] = set()
-    for step in plan.steps:
-        if step.id in ticked and kept.issuperset(step.needs):
-            kept.add(step.id)
+    kept = {step.id for step in plan.steps if step.id in ticked}
+    # A step can need a later one: the delete of a Secret needs that of its last user.
+    while lacking := {step.id for step in plan.steps if step.id in kept and not kept.issuperset(step.needs)}:
+        kept -= lacking
     steps = (
         step.replace(status=Status.PENDING if step.id in kept else Status.SKIPPED, left_out=step.id not in kept)
         for step in plan.steps

@@ -13,7 +13,7 @@ from gateway.flow.plans.lifecycle import Lifecycle, new_plan
 from gateway.flow.plans.reverse import History, reverse
 from gateway.flow.services import Services
 from gateway.kube.together import together
-from gateway.model.change import Change, ChangeFailed, Reversed, Status
+from gateway.model.change import Change, ChangeFailed, Ref, Reversed, Status
 from gateway.model.decision import PlanAction
 from gateway.model.errors import OUTAGES, Code, Failure
 from gateway.model.kubernetes.objects import uid_of
@@ -85,24 +85,29 @@ async def draft_undo(
     effects = (each.effect for history in histories.values() for each in history.changes)
     gone = {uid_of(effect.before) for effect in effects if effect.after is None}
     steps, refusals = {step.id: step for step in plan.steps}, []
-    draft = Draft(services, undo.proposer, undo)
+    draft, reversing = Draft(services, undo.proposer, undo), dict[Ref, History]()
     # An object goes back in the place of its first change, so that all is taken back in reverse order.
     for step_id, group in groupby(reversed(histories.values()), lambda history: history.changes[0].ref.step_id):
         own = list(group)
         try:
-            await _reverse_step(services, draft, steps[step_id], own, gone)
+            reversing |= await _reverse_step(services, draft, steps[step_id], own, gone)
         except Failure as failure:
             if failure.code in OUTAGES:
                 raise
             refusals.append(failure)
             for history in own:
                 history.conflicts.append(failure.message)
+    await draft.settle(Call(undo.proposer))
+    for each in draft.changes:
+        reversing[each.ref].drafted = True
+        reversing[each.ref].waits += filter(None, [each.needs_person])
     return draft, refusals
 
 
 async def _reverse_step(
     services: Services, draft: Draft, step: Step, histories: list[History], gone: set[str | None]
-) -> None:
+) -> dict[Ref, History]:
+    """Adds a step, if there is anything to do. Returns what each of its changes takes back."""
     async with draft.step_call(step.tool) as call:
         call.reach = frozenset(each.target.place for each in histories)
         access = await ClusterAccess.ask(services, call, histories[0].target.cluster, in_plan=True)
@@ -119,10 +124,8 @@ async def _reverse_step(
         pairs = [pair for own in await together(partial(reversed_, each) for each in histories) for pair in own]
         if pairs and (rehearsals := await draft.assessed(call, access, [change for _, change in pairs], live, skip)):
             draft.add_step(call, access, rehearsals, description=f"Take back step {step.id}")
-            for each in rehearsals:
-                history = pairs[each.ref.position][0]
-                history.drafted = True
-                history.waits += filter(None, [each.needs_person])
+            return {each.ref: pairs[each.ref.position][0] for each in rehearsals}
+    return {}
 
 
 async def histories_of(services: Services, plan: Plan) -> dict[Key, History]:

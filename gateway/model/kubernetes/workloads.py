@@ -10,7 +10,8 @@ def pod_template(obj: Obj | None) -> Obj | None:
     """A Pod itself, or the pod template of any kind."""
     for path in _TEMPLATES:
         template: Obj | None = dig(obj, *path)
-        if isinstance(spec := dig(template, "spec"), dict) and "containers" in spec:
+        listed = dig(template, "spec", "containers")
+        if isinstance(listed, list) and all(isinstance(each, dict) for each in listed):
             return template
     return None
 

@@ -31,7 +31,7 @@ async def drain_node(
     changes = [setting(node, put("spec", "unschedulable", value=True))]
     for target, pod in await cluster.members(PODS, None, on_node=node_name):
         if not _stays(pod):
-            change = evicting(target, pod, force=force, grace_period_seconds=grace_period_seconds)
+            change = evicting(target, force=force, grace_period_seconds=grace_period_seconds)
             # A new pod of the same name, perhaps on another node, is not the one that is meant.
             changes.append(change.replace(body=change.body | {"preconditions": {"uid": uid_of(pod)}}))
     return [change.replace(timeout_seconds=timeout_seconds) for change in changes]

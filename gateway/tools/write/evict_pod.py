@@ -17,4 +17,5 @@ async def evict_pod(
 ) -> list[Change]:
     """Evict one pod and wait until it is gone. Disruption budgets are respected, unless `force`."""
     target = cluster.target(PODS, namespace, pod_name)
-    return [evicting(target, await cluster.get(target), force=force, grace_period_seconds=grace_period_seconds)]
+    await cluster.get(target)
+    return [evicting(target, force=force, grace_period_seconds=grace_period_seconds)]

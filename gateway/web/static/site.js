@@ -32,13 +32,13 @@ function linkSteps() {
   const needs = (box) => box.dataset.needs.split(" ").filter(Boolean).map((id) => boxes.get(id));
   const settle = (ticked) => {
     const steps = [...boxes.values()];
-    if (ticked) {
-      for (const box of [...steps].reverse()) if (box.checked) needs(box).forEach((other) => (other.checked = true));
+    // A step can need a later one, so this goes on until none lacks another.
+    const lacking = () => steps.find((box) => box.checked && needs(box).some((other) => !other.checked));
+    for (let box = lacking(); box; box = lacking()) {
+      if (ticked) needs(box).forEach((other) => (other.checked = true));
+      else box.checked = false;
     }
-    for (const box of steps) {
-      box.checked &&= needs(box).every((other) => other.checked);
-      box.closest(".step").classList.toggle("skipped", !box.checked);
-    }
+    for (const box of steps) box.closest(".step").classList.toggle("skipped", !box.checked);
     const out = steps.filter((box) => !box.checked).map((box) => box.value);
     const chosen = document.getElementById("chosen");
     if (!chosen) return;

@@ -4,6 +4,7 @@
 #   - input: schema.changes
 package risk.findings
 
+import data.lib.kinds
 import data.risk.waivers
 
 by_change[change.index] contains _softened(finding, change.target) if {
@@ -59,5 +60,5 @@ line(finding, target) := trim_space(sprintf(
 ))
 
 _path(target) := target.name if {
-	true in {target.namespace == "", target.kind == "Namespace"}
+	true in {target.namespace == "", kinds.of(target)[1] == "Namespace"}
 } else := concat("/", [target.namespace, target.name])

@@ -8,6 +8,7 @@
 package rules.admission_control
 
 import data.lib.finding
+import data.lib.kinds
 import data.lib.match
 
 raise contains finding.saying(rego.metadata.chain(), change, "This decides what the cluster accepts.") if {
@@ -18,7 +19,7 @@ raise contains finding.saying(rego.metadata.chain(), change, "This decides what 
 
 raise contains finding.saying(rego.metadata.chain(), change, "The namespace admits more privileged pods.") if {
 	some change in input.changes
-	change.target.kind == "Namespace"
+	kinds.of(change.target) == ["", "Namespace"]
 	change.action == "update"
 	_strictness(change.after) < _strictness(change.before)
 }

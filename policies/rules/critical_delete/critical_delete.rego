@@ -1,20 +1,21 @@
 # METADATA
 # title: Delete that takes more with it
 # description: >-
-#   A Namespace, CustomResourceDefinition, volume, claim or Node is deleted, or a delete takes one with it, or may
-#   because they could not be looked up; or a change leaves a delete to Kubernetes, through any object's owners, a
+#   A Namespace, CustomResourceDefinition, volume, bound claim or Node is deleted, or a delete takes one with it, or
+#   may because they could not be looked up; or a change leaves a delete to Kubernetes, through any object's owners, a
 #   reclaim policy, or a StatefulSet that shrinks.
 # custom:
 #   remedy: Check what goes with it, and that its data is backed up.
 package rules.critical_delete
 
 import data.lib.finding
+import data.lib.kinds
 
 raise contains finding.saying(rego.metadata.chain(), change, concat(" ", sentences)) if {
 	some change in input.changes
 	change.action == "delete"
-	own := object.get(_losses, [[change.target.group, change.target.kind]], "")
-	untold := _kinds - object.get(_implied, [[change.target.group, change.target.kind]], set())
+	own := _own_loss(change)
+	untold := _kinds - object.get(_implied, [kinds.of(change.target)], set())
 	known := {kind | some kind in untold; change.facts.dependents[kind] > 0}
 	unknown := {kind | some kind in change.facts.may_take; kind in untold} - known
 	sentences := [sentence |
@@ -29,7 +30,7 @@ raise contains finding.saying(rego.metadata.chain(), change, message) if {
 	some change in input.changes
 	change.action == "update"
 	not _owners(change.after) in {set(), _owners(change.before)}
-	loss := object.get(_losses, [[change.target.group, change.target.kind]], "So is all that it owns.")
+	loss := object.get(_losses, [kinds.of(change.target)], "So is all that it owns.")
 	message := sprintf("Its owners change, and it is deleted once they are absent. %s", [loss])
 }
 
@@ -45,6 +46,11 @@ raise contains finding.saying(rego.metadata.chain(), change, "The claims of the 
 	change.after.spec.volumeClaimTemplates[0]
 	change.after.spec.replicas < change.before.spec.replicas
 }
+
+_own_loss(change) := "" if {
+	kinds.of(change.target) == ["", "PersistentVolumeClaim"]
+	object.get(change.before, ["spec", "volumeName"], "") == ""
+} else := object.get(_losses, [kinds.of(change.target)], "")
 
 _owners(obj) := {owner.uid | some owner in obj.metadata.ownerReferences}
 

@@ -8,7 +8,7 @@ test_each_kind_is_raised_when_deleted[kind] if {
 		"Namespace": "v1", "Node": "v1", "PersistentVolume": "v1", "PersistentVolumeClaim": "v1",
 		"CustomResourceDefinition": "apiextensions.k8s.io/v1",
 	}
-	obj := fixture.resource(api_version, kind, {})
+	obj := fixture.resource(api_version, kind, {"spec": {"volumeName": "disk"}})
 	count(critical_delete.raise) == 1 with input as fixture.delete(obj)
 	count(critical_delete.raise) == 0 with input as fixture.create(obj)
 }
@@ -68,4 +68,10 @@ _unknown := "Objects of these kinds could not be looked up, and may be deleted w
 _said(kind, facts) := messages if {
 	step := fixture.with_facts(fixture.delete(fixture.resource("v1", kind, {})), facts)
 	messages := fixture.messages(critical_delete.raise) with input as step
+}
+
+test_a_project_is_a_namespace_and_an_unbound_claim_holds_nothing[kind] if {
+	some kind, [version, expected] in {"Project": ["project.openshift.io/v1", 1], "PersistentVolumeClaim": ["v1", 0]}
+	found := critical_delete.raise with input as fixture.delete(fixture.resource(version, kind, {}))
+	count(found) == expected
 }

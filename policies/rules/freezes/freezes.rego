@@ -1,6 +1,6 @@
 # METADATA
 # title: Change freeze
-# description: The change falls in one of `freezes`, when it is proposed or when it runs.
+# description: The change falls in, or reaches into, one of `freezes`, when it is proposed or when it runs.
 # custom:
 #   remedy: Propose it again after the freeze, or ask an operator for an exception.
 #   setting: freezes
@@ -9,11 +9,18 @@ package rules.freezes
 import data.lib.clock
 import data.lib.finding
 import data.lib.match
+import data.lib.namespaces
 
 deny contains finding.saying(rego.metadata.chain(), change, message) if {
 	some freeze in data.config.freezes
 	clock.within(freeze, input.now)
 	some change in input.changes
+	some lead in _leads(freeze, change)
+	message := sprintf("%s%s: no changes until %s (%s).", [lead, freeze.reason, freeze.until, freeze.time_zone])
+}
+
+_leads(freeze, change) := {""} if {
 	match.place(freeze, change.target)
-	message := sprintf("%s: no changes until %s (%s).", [freeze.reason, freeze.until, freeze.time_zone])
+} else := {sprintf("%s. ", [reach]) | some reach in namespaces.reached(change, freeze.namespaces)} if {
+	match.place(object.remove(freeze, ["namespaces"]), change.target)
 }

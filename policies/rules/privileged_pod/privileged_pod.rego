@@ -34,7 +34,11 @@ _privileged(obj) := {[entry.id, sprintf("Container %v is privileged.", [entry.na
 _capabilities(obj) := {[entry.id, sprintf("Container %v adds the capability %v.", [entry.name, capability])] |
 	some entry in pods.containers(obj)
 	some capability in entry.container.securityContext.capabilities.add
+	not _is_restricted(capability, entry.container.securityContext.capabilities)
 }
+
+# The strictest Pod Security level allows this much.
+_is_restricted("NET_BIND_SERVICE", capabilities) if "ALL" in capabilities.drop
 
 _host_paths(obj) := {_mounted(pod, volume) | some pod in pods.specs(obj); some volume in pod.spec.volumes}
 

@@ -66,3 +66,10 @@ _capable(name, capabilities) := {"name": name, "securityContext": {"capabilities
 _pod(spec) := fixture.resource("v1", "Pod", {"spec": object.union({"containers": [{"name": "web"}]}, spec)})
 
 _found(step) := fixture.messages(found) if found := privileged_pod.raise with input as step
+
+test_binding_a_low_port_is_harmless_once_all_else_is_dropped[drop] if {
+	some drop, expected in {"ALL": 0, "KILL": 1}
+	web := fixture.running({"securityContext": {"capabilities": {"add": ["NET_BIND_SERVICE"], "drop": [drop]}}})
+	found := privileged_pod.raise with input as fixture.create(web)
+	count(found) == expected
+}

@@ -1,6 +1,6 @@
 # METADATA
 # title: Protected namespace
-# description: The change is in one of `protected_namespaces`, or to the Namespace itself.
+# description: The change is in one of `protected_namespaces`, is to the Namespace itself, or reaches into it.
 # custom:
 #   remedy: Ask a person to make this change, or an operator for an exception.
 #   setting: protected_namespaces
@@ -8,6 +8,7 @@ package rules.protected_namespaces
 
 import data.lib.finding
 import data.lib.match
+import data.lib.namespaces
 
 deny contains finding.saying(rego.metadata.chain(), change, message) if {
 	protected := data.config.protected_namespaces
@@ -15,4 +16,10 @@ deny contains finding.saying(rego.metadata.chain(), change, message) if {
 	change.target.namespace != ""
 	match.name(protected, change.target.namespace)
 	message := sprintf("Namespace %s is closed to changes.", [change.target.namespace])
+}
+
+deny contains finding.saying(rego.metadata.chain(), change, sprintf("%s: that is closed to changes.", [reach])) if {
+	protected := data.config.protected_namespaces
+	some change in input.changes
+	some reach in namespaces.reached(change, protected)
 }

@@ -8,11 +8,12 @@
 package rules.rbac_escalation
 
 import data.lib.finding
+import data.lib.kinds
 import data.lib.match
 
 raise contains finding.saying(rego.metadata.chain(), change, message) if {
 	some change in input.changes
-	change.target.group == "rbac.authorization.k8s.io"
+	kinds.of(change.target)[0] == kinds.rbac
 	some message in union({_new_powers(change), _reach(change.after) - _reach(change.before)})
 }
 
@@ -20,10 +21,17 @@ raise contains finding.saying(rego.metadata.chain(), change, message) if {
 _reach(obj) := union({_holders(obj), _sources(obj), _heirs(obj)})
 
 _holders(binding) := {sprintf("%v %s becomes %s.", [subject.kind, name, binding.roleRef.name]) |
-	binding.roleRef.kind == "ClusterRole"
+	# OpenShift's own form names no kind, and a namespace only for a Role.
+	object.get(binding.roleRef, "kind", "ClusterRole") == "ClusterRole"
+	not binding.roleRef.namespace
 	match.name(_built_in, binding.roleRef.name)
-	some subject in binding.subjects
+	some subject in _subjects(binding)
 	name := concat("/", [part | some key in ["namespace", "name"]; part := subject[key]; is_string(part)])
+}
+
+_subjects(binding) := {subject | some subject in binding.subjects} | {{"kind": kind, "name": name} |
+	some field, kind in {"userNames": "User", "groupNames": "Group"}
+	some name in binding[field]
 }
 
 _built_in := [

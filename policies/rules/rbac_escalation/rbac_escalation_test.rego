@@ -72,3 +72,10 @@ _binding(role, groups) := fixture.resource("rbac.authorization.k8s.io/v1", "Role
 })
 
 _found(step) := fixture.messages(found) if found := rbac_escalation.raise with input as step
+
+test_a_binding_in_openshifts_own_group_counts if {
+	fields := {"roleRef": {"name": "cluster-admin"}, "userNames": ["eve"]}
+	binding := fixture.resource("authorization.openshift.io/v1", "ClusterRoleBinding", fields)
+	found := rbac_escalation.raise with input as fixture.create(binding)
+	fixture.messages(found) == {"User eve becomes cluster-admin."}
+}

@@ -33,6 +33,17 @@
 - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [get, list]}
 {{- end }}
 
+{{- /* For a change's consequences. Without these, rules assume the worse. It reads no Secret or ConfigMap. */}}
+{{- define "plangate.rules.lookups" -}}
+- {apiGroups: [""], resources: [namespaces, nodes], verbs: [get, list]}
+- {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings, clusterroles, clusterrolebindings], verbs: [get, list]}
+- {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations], verbs: [list]}
+- {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get]}
+- {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get]}
+- {apiGroups: [gateway.networking.k8s.io], resources: [httproutes, grpcroutes], verbs: [list]}
+- {apiGroups: [route.openshift.io], resources: [routes], verbs: [list]}
+{{- end }}
+
 {{- /* A rule with no names would cover everyone, so an empty list gets no rule. */}}
 {{- define "plangate.rules.impersonate" -}}
 {{- range $resource, $names := .impersonate }}
@@ -59,6 +70,7 @@
 {{- if $rbac.drain }}{{ $_ := set $roles "drain" (list "*") }}{{ end }}
 {{- end }}
 {{- $_ := set $roles "apiservices" (list "*") }}
+{{- $_ := set $roles "lookups" (list "*") }}
 {{- range $role, $namespaces := $roles }}
 {{- $name := printf "%s:%s:%s" (include "plangate.name" $) $.Release.Namespace $role }}
 {{- if ne $role "view" }}

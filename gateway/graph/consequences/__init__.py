@@ -1,0 +1,106 @@
+"""What follows from a change: the differences between the cluster without its plan, and with all of it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
+
+from gateway.graph.consequences import (
+    disruption,
+    network,
+    quotas,
+    reach,
+    references,
+    restarts,
+    rights,
+    scheduling,
+    traffic,
+)
+from gateway.graph.consequences.inquiry import Inquiry
+from gateway.graph.loader import Loader
+from gateway.graph.planned import Planned
+from gateway.graph.state import State
+from gateway.masking.masks import Masks
+from gateway.model.change import Rehearsal
+from gateway.model.consequences import Consequences
+from gateway.model.decision import Scope
+from gateway.model.errors import Code, Failure
+from gateway.model.kubernetes.resources import BUILT_IN_GROUPS
+
+
+class _Fact(NamedTuple):
+    """`find` is named for its field of `Consequences`. It is asked only if `concerns` holds, which loads nothing."""
+
+    concerns: Callable[[Rehearsal], bool]
+    find: Callable[[Inquiry], Awaitable[Any]]
+    from_status: bool = False
+    """It rests on a controller's count, which a run's own writes move. So it is not found anew once there are any."""
+
+    @property
+    def name(self) -> str:
+        return self.find.__name__
+
+
+_ALWAYS = (_Fact(reach.is_in_a_namespace, reach.namespace_labels),)
+_FACTS = (
+    *_ALWAYS,
+    _Fact(traffic.moves_endpoints, traffic.endpoints),
+    _Fact(network.moves_isolation, network.isolation),
+    _Fact(references.takes_away, references.users),
+    _Fact(references.names_more, references.missing),
+    _Fact(restarts.edits_settings, restarts.stale),
+    _Fact(disruption.deletes_workload, disruption.stopped),
+    _Fact(disruption.removes_pod, disruption.bare),
+    _Fact(disruption.bypasses_budgets, disruption.over_budget, from_status=True),
+    _Fact(disruption.moves_protection, disruption.unprotected),
+    _Fact(scheduling.narrows_placement, scheduling.unplaced),
+    _Fact(scheduling.repels, scheduling.driven_out),
+    _Fact(scheduling.relabels_node, scheduling.stranded),
+    _Fact(quotas.strains_quota, quotas.overdrawn, from_status=True),
+    _Fact(rights.edits_rbac, rights.grants),
+    _Fact(rights.takes_an_account, rights.account),
+    _Fact(reach.reaches_out, reach.reaches),
+)
+_MISSHAPEN = (AttributeError, IndexError, KeyError, TypeError, ValueError, Failure)
+
+
+class Comparison:
+    """One cluster, with and without one plan. Its changes share all that is loaded and worked out."""
+
+    def __init__(self, loader: Loader, plan: Planned) -> None:
+        self.loader, self._plan = loader, plan
+        self._before, self._after = State(loader, plan), State(loader, plan, after=True)
+
+    async def consequences(
+        self, change: Rehearsal, scope: Scope, masks: Masks, kept: Consequences | None = None
+    ) -> Consequences:
+        """`kept` holds what was found for this change before its run wrote anything."""
+        facts = _ALWAYS if change.no_effect else _FACTS
+        found = {each.name: getattr(kept, each.name) for each in facts if kept and each.from_status}
+        asked = [each for each in facts if each.name not in found and self._concerns(each, change)]
+        inquiries = {each.name: Inquiry(change, self._plan, self._before, self._after, scope, masks) for each in asked}
+
+        async def find(fact: _Fact) -> None:
+            try:
+                found[fact.name] = await fact.find(inquiries[fact.name])
+            except _MISSHAPEN as error:
+                self._excuse(error)
+                inquiries[fact.name].unknown["a malformed object of the plan"] = None
+
+        await asyncio.gather(*map(find, asked))
+        unchecked = {name: tuple(sorted(each.unknown)) for name, each in inquiries.items() if each.unknown}
+        steps = {step for each in inquiries.values() for step in each.relies_on} - {change.ref.step_id}
+        return Consequences(**found, unchecked=unchecked, relies_on=tuple(sorted(steps)))
+
+    def _concerns(self, fact: _Fact, change: Rehearsal) -> bool:
+        try:
+            return fact.concerns(change)
+        except _MISSHAPEN as error:
+            self._excuse(error)
+            return True
+
+    def _excuse(self, error: Exception) -> None:
+        """No API server has checked the shape of a change that is shown as submitted, or of a custom resource."""
+        if isinstance(error, Failure) and error.code is not Code.INVALID_ARGUMENT:
+            raise error
+        if not any(each.deferred or each.target.resource.group not in BUILT_IN_GROUPS for each in self._plan.changes):
+            raise error

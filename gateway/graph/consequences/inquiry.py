@@ -1,0 +1,73 @@
+"""What a function that works out one consequence is given."""
+
+from collections.abc import Awaitable, Iterable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from gateway.graph.loader import Found, Node
+from gateway.graph.planned import Planned
+from gateway.graph.state import State
+from gateway.graph.workloads import title, wanted
+from gateway.masking.masks import Masks
+from gateway.model.change import Rehearsal
+from gateway.model.consequences import Objects
+from gateway.model.decision import Scope
+from gateway.model.kubernetes.objects import Obj
+from gateway.model.target import Key, Target
+
+T = TypeVar("T")
+
+_NAMED = 10
+
+
+@dataclass(slots=True)
+class Inquiry:
+    change: Rehearsal
+    plan: Planned
+    before: State
+    after: State
+    scope: Scope
+    masks: Masks
+    unknown: dict[str, None] = field(default_factory=dict)
+    relies_on: set[int] = field(default_factory=set)
+
+    @property
+    def target(self) -> Target:
+        return self.change.target
+
+    @property
+    def ends(self) -> tuple[Obj | None, Obj | None]:
+        """The change's object, before the whole plan and after it."""
+        return self.before.planned(self.target.key), self.after.planned(self.target.key)
+
+    async def look(self, lookup: Awaitable[Found[T]]) -> list[T]:
+        """What was found. What was not is noted."""
+        found = await lookup
+        self.unknown |= dict.fromkeys(found.unknown)
+        return found.nodes
+
+    def rely_on(self, key: Key) -> None:
+        """Note that things only work out because of what the plan does to this object."""
+        if other := self.plan.last(key) or self.plan.taken.get(key):
+            self.relies_on.add(other.ref.step_id)
+
+    def may_see(self, target: Target) -> bool:
+        namespace = target.place.namespace
+        granted = self.scope.read.covers(namespace) or self.scope.propose.covers(namespace)
+        borrowed = target.resource.type in self.after.loader.borrowed and not self.plan.first(target.key)
+        return granted and not borrowed
+
+    def objects(self, nodes: Iterable[Node]) -> Objects:
+        """As the caller may hear of them."""
+        distinct = {node.target.key: node for node in nodes}.values()
+        seen = [node for node in distinct if self.may_see(node.target)]
+        homes = (
+            None if node.target.namespace in ("", self.target.namespace) else node.target.namespace for node in seen
+        )
+        names = (f"{title(node)} in {home}" if home else title(node) for node, home in zip(seen, homes, strict=True))
+        return named(names, pods=sum(wanted(node.obj) for node in seen), others=len(seen) < len(distinct))
+
+
+def named(names: Iterable[str], *, pods: int = 0, others: bool = False) -> Objects:
+    distinct = sorted(set(names))
+    return Objects(names=tuple(distinct[:_NAMED]), count=len(distinct), pods=pods, others=others)

@@ -1,0 +1,125 @@
+"""The rights that subjects gain, and those that a pod or a token gets from its ServiceAccount."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from gateway.graph.consequences.inquiry import Inquiry, named
+from gateway.graph.edges import BINDINGS, uses
+from gateway.graph.loader import Node
+from gateway.graph.rbac import Permit, Rights, Subject, role_of, subjects_of
+from gateway.graph.workloads import follows_a_workload
+from gateway.model.change import Rehearsal
+from gateway.model.consequences import Grant, Right
+from gateway.model.kubernetes import resources as kinds
+from gateway.model.kubernetes.objects import Obj, dig
+from gateway.model.kubernetes.workloads import pod_spec
+
+_BINDINGS = {each.type for each in BINDINGS}
+_ROLES = {kinds.ROLES.type, kinds.CLUSTER_ROLES.type}
+_TOKEN = "kubernetes.io/service-account-token"
+
+
+class _Gain(NamedTuple):
+    subject: Subject
+    binding: Node
+    permits: frozenset[Permit]
+
+
+def edits_rbac(change: Rehearsal) -> bool:
+    return change.effect.after is not None and change.target.resource.same_as in _BINDINGS | _ROLES
+
+
+async def grants(inquiry: Inquiry) -> tuple[Grant, ...]:
+    target, new = inquiry.target, inquiry.ends[1]
+    if new is None:
+        return ()
+    (before,), (after,) = await inquiry.look(Rights.of(inquiry.before)), await inquiry.look(Rights.of(inquiry.after))
+    if target.resource.same_as in _BINDINGS:
+        bindings = [Node(target, new)]
+    else:
+        roles = {
+            role for role in set(map(role_of, after.bindings)) if (target.namespace, target.name) in after.sources(role)
+        }
+        bindings = [each for each in after.bindings if role_of(each) in roles]
+    gains = []
+    for binding in bindings:
+        for subject in subjects_of(binding):
+            held = before.held(subject, binding.target.namespace)
+            gained = frozenset(each for each in after.given(binding) - held if not each.within(held))
+            gains.append(_Gain(subject, binding, gained))
+    return _grouped(inquiry, gains, names_subjects=False)
+
+
+def takes_an_account(change: Rehearsal) -> bool:
+    after = change.effect.after
+    return not follows_a_workload(after) and _account(after) not in ("", _account(change.effect.before))
+
+
+async def account(inquiry: Inquiry) -> tuple[Grant, ...]:
+    old, new = map(_account, inquiry.ends)
+    if new in ("", old):
+        return ()
+    subject = Subject("ServiceAccount", inquiry.target.namespace, new)
+    (rights,) = await inquiry.look(Rights.of(inquiry.after))
+    # What everybody who signs in may do is no news.
+    common = rights.held(Subject("Group", "", "system:authenticated"), "")
+    gains = (_Gain(subject, each, rights.given(each) - common) for each in rights.bindings_of(subject))
+    return _grouped(inquiry, gains, names_subjects=True)
+
+
+def _account(obj: Obj | None) -> str:
+    """The ServiceAccount whose token a pod or a Secret holds, or ""."""
+    if obj and obj.get("kind") == "Secret" and obj.get("type") == _TOKEN:
+        return str(dig(obj, "metadata", "annotations", "kubernetes.io/service-account.name") or "")
+    if obj is None or (spec := pod_spec(obj)) is None:
+        return ""
+    sources = (source for volume in spec.get("volumes") or () for source in dig(volume, "projected", "sources") or ())
+    if spec.get("automountServiceAccountToken") is False and not any("serviceAccountToken" in each for each in sources):
+        return ""
+    return next((use.name for use in uses(obj, [kinds.SERVICE_ACCOUNTS])), "")
+
+
+def _grouped(inquiry: Inquiry, gains: Iterable[_Gain], *, names_subjects: bool) -> tuple[Grant, ...]:
+    """One for all who get the same rights in the same namespaces. With `names_subjects`, the caller has named them."""
+    homes: dict[tuple[Subject, frozenset[Permit], bool], list[Node]] = defaultdict(list)
+    for subject, binding, permits in gains:
+        if permits:
+            homes[subject, permits, not binding.target.namespace].append(binding)
+    groups: dict[tuple[frozenset[Permit], frozenset[str], bool], list[tuple[Subject, bool]]] = defaultdict(list)
+    for (subject, permits, _), bindings in homes.items():
+        seen = frozenset(each.target.namespace for each in bindings if _may_hear(inquiry, each))
+        hidden = not all(_may_hear(inquiry, each) for each in bindings)
+        shown = names_subjects or any(inquiry.may_see(each.target) for each in bindings)
+        groups[permits, seen, hidden].append((subject, shown))
+    return tuple(
+        Grant(
+            subjects=named(
+                (str(each) for each, shown in subjects if shown), others=not all(shown for _, shown in subjects)
+            ),
+            anonymous=any(each.is_anonymous for each, _ in subjects),
+            scope="cluster"
+            if "" in seen
+            else "own namespace"
+            if seen == {inquiry.target.namespace} and not hidden
+            else "namespaces",
+            namespaces=named(seen - {""}, others=hidden),
+            rights=_rights(permits),
+        )
+        for (permits, seen, hidden), subjects in groups.items()
+    )
+
+
+def _may_hear(inquiry: Inquiry, binding: Node) -> bool:
+    """Whether the caller may hear where a binding holds."""
+    return binding.target.namespace in ("", inquiry.target.namespace) or inquiry.may_see(binding.target)
+
+
+def _rights(permits: frozenset[Permit]) -> tuple[Right, ...]:
+    verbs: dict[tuple[str, str, bool], set[str]] = defaultdict(set)
+    for group, resource, name, verb in sorted(permits):
+        verbs[group, resource, bool(name)].add(verb)
+    return tuple(
+        Right(group=group, resource=resource, named=is_named, verbs=tuple(sorted(own)))
+        for (group, resource, is_named), own in verbs.items()
+    )

@@ -1,0 +1,159 @@
+"""Which pods a Service leads to."""
+
+import asyncio
+from collections.abc import Iterator
+
+from gateway.graph.consequences.inquiry import Inquiry
+from gateway.graph.edges import RUN_PODS, selector_of
+from gateway.graph.state import State
+from gateway.graph.workloads import Pods, Workload, follows_a_workload, labels_of, wanted
+from gateway.model.change import Rehearsal
+from gateway.model.consequences import DeadPort, Endpoints
+from gateway.model.kubernetes import resources as kinds
+from gateway.model.kubernetes.objects import Obj, dig
+from gateway.model.kubernetes.selectors import selects
+from gateway.model.kubernetes.workloads import containers, pod_spec
+from gateway.model.target import Key
+
+Backends = list[tuple[Workload, Pods]]
+_WORKLOAD_KINDS = {"Pod", "ReplicaSet", *kinds.WORKLOADS}
+
+
+def moves_endpoints(change: Rehearsal) -> bool:
+    before, after = change.effect.before, change.effect.after
+    if change.target.resource == kinds.SERVICES:
+        return any(dig(before, "spec", each) != dig(after, "spec", each) for each in ("selector", "ports", "type"))
+    if after is None and change.target.namespace and _takes_workloads(change):
+        return True
+    if not wanted(before) or follows_a_workload(before):
+        return False
+    return not wanted(after) or labels_of(before) != labels_of(after) or _declared(before) != _declared(after)
+
+
+async def endpoints(inquiry: Inquiry) -> tuple[Endpoints, ...]:
+    target, found = inquiry.target, []
+    if target.resource == kinds.SERVICES:
+        services: list[tuple[Obj | None, Obj | None]] = [inquiry.ends]
+    else:
+        services = await _services_in_front(inquiry)
+    for old, new in services:
+        before, after = await asyncio.gather(
+            _backends(inquiry, inquiry.before, old), _backends(inquiry, inquiry.after, new)
+        )
+        _rely_on_new_backends(inquiry, new, before, after)
+        had, has = (sum(pods.wanted for _, pods in side) for side in (before, after))
+        if new is None and had and not any(pods.wanted for _, pods in await _backends(inquiry, inquiry.after, old)):
+            for each, _ in before:  # Its pods go with it.
+                inquiry.rely_on(each.node.target.key)
+            continue
+        nothing = not after and selector_of(kinds.SERVICES, new) is not None
+        dead = tuple(_newly_dead(old, new, before, after))
+        if had != has or dead or (nothing and selector_of(kinds.SERVICES, old) != selector_of(kinds.SERVICES, new)):
+            found.append(
+                Endpoints(
+                    service=dig(new or old, "metadata", "name"),
+                    ready=sum(pods.ready for _, pods in before),
+                    before=had,
+                    after=has,
+                    state="new" if old is None else "deleted" if new is None else "kept",
+                    selects_nothing=nothing,
+                    dead_ports=dead,
+                )
+            )
+    return tuple(found)
+
+
+def _takes_workloads(change: Rehearsal) -> bool:
+    """As a custom resource does that an operator has made pods for."""
+    return change.target.resource not in RUN_PODS and not _WORKLOAD_KINDS.isdisjoint(change.facts.dependents)
+
+
+def _touches(change: Rehearsal, workload: Workload) -> bool:
+    owner = dig(workload.node.obj, "metadata", "ownerReferences", 0, "uid")
+    uids = {dig(change.effect.before, "metadata", "uid"), *(uid for _, uid in change.facts.taken or ())} - {None, ""}
+    return workload.node.target.key == change.target.key or (change.effect.after is None and owner in uids)
+
+
+async def _services_in_front(inquiry: Inquiry) -> list[tuple[Obj | None, Obj | None]]:
+    """Those that select the change's pods now, and that are there after the plan."""
+    namespace = inquiry.target.namespace
+    olds, news, workloads = await asyncio.gather(
+        inquiry.look(inquiry.before.objects(kinds.SERVICES, namespace)),
+        inquiry.look(inquiry.after.objects(kinds.SERVICES, namespace)),
+        inquiry.look(inquiry.before.workloads(namespace)),
+    )
+    own = [each for each in workloads if _touches(inquiry.change, each)]
+    staying = {node.target.name: node.obj for node in news}
+    pairs: list[tuple[Obj | None, Obj | None]] = []
+    for target, service in olds:
+        selector = selector_of(kinds.SERVICES, service)
+        if selector and any(each.selected(selector) for each in own):
+            if selector != selector_of(kinds.SERVICES, staying.get(target.name)):
+                inquiry.rely_on(target.key)
+            pairs += [(service, staying[target.name])] if target.name in staying else []
+    return pairs
+
+
+async def _backends(inquiry: Inquiry, state: State, service: Obj | None) -> Backends:
+    selector, namespace = selector_of(kinds.SERVICES, service), inquiry.target.namespace
+    if selector is None:
+        return []
+    workloads = await inquiry.look(state.workloads(namespace))
+    found = _selected(workloads, selector)
+    if not found:
+        # A label that no template has may be on single pods, as a leader's is.
+        labels = [key for key in selector["matchLabels"] if not any(key in each.labels for each in workloads)]
+        if workloads and labels:
+            found = _selected(await inquiry.look(state.workloads(namespace, labels[:1])), selector)
+    return found
+
+
+def _selected(workloads: list[Workload], selector: Obj) -> Backends:
+    return [(each, pods) for each in workloads if (pods := each.selected(selector)) is not None]
+
+
+def _rely_on_new_backends(inquiry: Inquiry, new: Obj | None, before: Backends, after: Backends) -> None:
+    """A Service that serves is switched over to pods that only the plan brings."""
+    selector = selector_of(kinds.SERVICES, new)
+    keys = [each.node.target.key for each, _ in after]
+    if before and selector and not any(_served_already(inquiry, key, selector) for key in keys):
+        for key in keys:
+            inquiry.rely_on(key)
+
+
+def _served_already(inquiry: Inquiry, key: Key, selector: Obj) -> bool:
+    old = inquiry.before.planned(key)
+    return not inquiry.plan.first(key) or (wanted(old) > 0 and selects(selector, labels_of(old)))
+
+
+def _declared(workload: Obj | None) -> set[tuple[object, str]]:
+    """The names and numbers of its containers' ports, each with its protocol."""
+    ports = (port for container in containers(pod_spec(workload) or {}) for port in container.get("ports") or ())
+    return {
+        (port[key], port.get("protocol", "TCP")) for port in ports for key in ("name", "containerPort") if key in port
+    }
+
+
+def _dead(service: Obj | None, backends: Backends) -> dict[tuple[int, int | str], set[tuple[object, str]]]:
+    """By port and target. A pod that declares no port at all may listen on any number."""
+    offers = [_declared(each.node.obj) for each, pods in backends if pods.wanted]
+    dead = {}
+    for port in (dig(service, "spec", "ports") or ()) if offers else ():
+        target = port.get("targetPort") or port["port"]
+        if not any(
+            (target, port.get("protocol", "TCP")) in each or (not each and isinstance(target, int)) for each in offers
+        ):
+            dead[port["port"], target] = set().union(*offers)
+    return dead
+
+
+def _newly_dead(old: Obj | None, new: Obj | None, before: Backends, after: Backends) -> Iterator[DeadPort]:
+    was_dead, served = _dead(old, before), any(pods.wanted for _, pods in before)
+    old_ports, new_ports = ({port["port"] for port in dig(side, "spec", "ports") or ()} for side in (old, new))
+    for (port, target), declared in _dead(new, after).items():
+        # What it led to before may be open without being declared, and then a new `port` changes nothing.
+        if target not in {each for _, each in was_dead}:
+            worked = served and (port in old_ports or bool(old_ports - new_ports))
+            yield DeadPort(
+                port=port, target=target, declared=tuple(sorted({str(each) for each, _ in declared})), worked=worked
+            )

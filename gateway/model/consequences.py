@@ -1,0 +1,132 @@
+"""What follows from a change once its whole plan has run. These are facts: the rules say which of them matter."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Fact(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Objects(Fact):
+    """Some objects. Those outside the caller's grants are neither named nor counted."""
+
+    names: tuple[str, ...]
+    """The first few, each with its kind."""
+    count: int
+    pods: int
+    """How many pods they stand for."""
+    others: bool
+    """There are also some outside the caller's grants."""
+
+
+class DeadPort(Fact):
+    """A Service's port whose `target` none of its pods declares."""
+
+    port: int
+    target: int | str
+    declared: tuple[str, ...]
+    worked: bool
+    """The Service had pods, and had this port or lost another for it."""
+
+
+class Endpoints(Fact):
+    service: str
+    ready: int
+    """Its ready endpoints now."""
+    before: int
+    after: int
+    """How many pods it selects when all that are wanted run."""
+    state: Literal["new", "kept", "deleted"]
+    selects_nothing: bool
+    """Not even a workload that is scaled to zero."""
+    dead_ports: tuple[DeadPort, ...]
+
+
+class Isolation(Fact):
+    """Workloads that network policies come to shut off wholly, or no longer restrict."""
+
+    direction: Literal["ingress", "egress"]
+    becomes: Literal["closed", "open"]
+    workloads: Objects
+
+
+class Broken(Fact):
+    """A reference that leads nowhere: to an absent object, or to keys or ports that it lacks."""
+
+    relation: str
+    kind: str
+    name: str
+    parts: tuple[str, ...]
+    """The keys or ports. Empty if the object is absent."""
+    optional: bool
+    sources: Objects
+    """What holds the reference."""
+
+
+class Unplaced(Fact):
+    """Pods that no node will take."""
+
+    cause: Literal["nodeName", "nodeSelector", "affinity", "taints", "requests"]
+    pods: int
+
+
+class Overdrawn(Fact):
+    quota: str
+    resource: str
+    hard: str
+    needed: str
+
+
+class OverBudget(Fact):
+    budget: str
+    allowed: int
+    pods: int
+    """Those that the plan takes away without asking the budget."""
+
+
+class Right(Fact):
+    group: str
+    resource: str
+    """Or, where `group` is "/", a URL's path."""
+    named: bool
+    """It holds only for objects of certain names."""
+    verbs: tuple[str, ...]
+
+
+class Grant(Fact):
+    """Rights that some subjects get, or that a pod or a token gets from its account."""
+
+    subjects: Objects
+    anonymous: bool
+    """They include callers who have not signed in."""
+    scope: Literal["cluster", "own namespace", "namespaces"]
+    namespaces: Objects
+    rights: tuple[Right, ...]
+
+
+class Consequences(Fact):
+    """docs/consequences.md describes each."""
+
+    namespace_labels: dict[str, str] | None = None
+    endpoints: tuple[Endpoints, ...] = ()
+    isolation: tuple[Isolation, ...] = ()
+    users: tuple[Broken, ...] = ()
+    missing: tuple[Broken, ...] = ()
+    stale: Objects | None = None
+    stopped: int = 0
+    bare: bool = False
+    unplaced: Unplaced | None = None
+    driven_out: Objects | None = None
+    stranded: Objects | None = None
+    overdrawn: tuple[Overdrawn, ...] = ()
+    over_budget: tuple[OverBudget, ...] = ()
+    unprotected: Objects | None = None
+    grants: tuple[Grant, ...] = ()
+    account: tuple[Grant, ...] = ()
+    reaches: tuple[str, ...] = ()
+    unchecked: dict[str, tuple[str, ...]] = {}
+    """For each of those facts that may be incomplete, what could not be looked up."""
+    relies_on: tuple[int, ...] = ()
+    """The steps without which it would break a reference. The rules are not told."""

@@ -1,0 +1,27 @@
+# METADATA
+# title: Route that leads nowhere
+# description: >-
+#   An Ingress, a Gateway API or OpenShift route, a webhook or an APIService comes to name a Service or port that will
+#   not exist; or one that it names goes.
+# custom:
+#   remedy: Name a Service and port that exist, or change both in one plan.
+package rules.broken_route
+
+import data.lib.finding
+import data.lib.words
+
+raise contains finding.saying(rego.metadata.chain(), change, message) if {
+	some change in input.changes
+	some fact, fate in {"missing": "does not exist", "users": "goes"}
+	some broken in change.facts[fact]
+	broken.relation == "routes to"
+	verb := words.agreeing(broken.sources, "routes", "route")
+	message := sprintf("%s %s to %s, which %s.", [words.subject(broken.sources), verb, words.referent(broken), fate])
+}
+
+raise contains finding.saying(rego.metadata.chain(), change, message) if {
+	some change in input.changes
+	some what in change.facts.unchecked.missing
+	startswith(what, "services")
+	message := words.unchecked(change, "missing", "It may lead nowhere")
+}

@@ -1,0 +1,25 @@
+# METADATA
+# title: Power handed out
+# description: >-
+#   Through a binding, or a role that is bound or aggregated, somebody gains a right that controls more than it names,
+#   such as reading every Secret, running commands in pods or acting as others.
+# custom:
+#   remedy: Bind a role with only the verbs, resources and names that are needed.
+package rules.gained_rights
+
+import data.lib.finding
+import data.lib.powers
+import data.lib.words
+
+raise contains finding.saying(rego.metadata.chain(), change, message) if {
+	some change in input.changes
+	some grant in change.facts.grants
+	held := powers.of(grant)
+	count(held) > 0
+	message := sprintf("After this, %s.", [powers.sentence(grant, held)])
+}
+
+raise contains finding.saying(rego.metadata.chain(), change, message) if {
+	some change in input.changes
+	message := words.unchecked(change, "grants", "It may let somebody do anything")
+}

@@ -1,0 +1,25 @@
+# METADATA
+# title: Pods that nothing replaces
+# description: >-
+#   A workload that runs pods is deleted, or a pod that no controller manages is evicted or deleted. An undo that
+#   takes back what its plan made is not reported.
+# custom:
+#   remedy: Check that what stops is no longer needed.
+package rules.pods_not_replaced
+
+import data.lib.finding
+import data.lib.words
+
+warn contains finding.saying(rego.metadata.chain(), change, message) if {
+	some change in input.changes
+	count(object.get(change, "reverses", [])) == 0
+	message := _loss(change)
+}
+
+_loss(change) := sprintf("Its %s %s, and nothing replaces %s.", [running, verb, them]) if {
+	number := change.facts.stopped
+	running := words.counted(number, "pod")
+	[verb, them] := words.verb(number, ["stops", "it"], ["stop", "them"])
+} else := "No controller manages this pod, so nothing will replace it." if {
+	change.facts.bare
+}

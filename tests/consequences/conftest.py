@@ -1,0 +1,27 @@
+from types import SimpleNamespace
+
+import pytest
+
+from tests.consequences import support
+from tests.writes.support import unique
+
+
+@pytest.fixture(scope="module")
+async def shop(cluster):
+    """For tests that only propose."""
+    namespace = unique("shop")
+    yield SimpleNamespace(namespace=namespace, objects=await support.install(cluster, namespace))
+    for kind in ("ClusterRoleBinding", "ClusterRole", "Namespace"):
+        await cluster.delete(kind, namespace)
+
+
+@pytest.fixture
+def found(gateway, agent):
+    """Proposes steps, and gives the plan's findings."""
+
+    async def found(*steps, by=agent, on=gateway):
+        plan = await by.propose(*steps)
+        await by.call("cancel_plan", planId=plan["planId"])
+        return await support.findings(on, plan)
+
+    return found
