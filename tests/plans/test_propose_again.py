@@ -42,6 +42,14 @@ async def test_what_is_given_replaces_what_was_and_a_window_is_kept_while_it_lie
     assert (moved["notBefore"] > plan["notAfter"], moved["onFailure"]) == (True, "undo")
 
 
+async def test_the_page_keeps_no_open_window_in_which_a_plan_could_start_unseen(gateway, agent, approver, namespace):
+    plan = await ended(agent, apply(configmap("a", namespace)), notAfter="now+3h")
+
+    again = redirected(await approver.post(plan, "again"))
+
+    assert (await gateway.store.plans.get(again["planId"])).terms.window is None
+
+
 async def test_a_generated_value_is_drawn_anew(agent, approver, cluster, namespace):
     metadata = {"name": "db", "namespace": namespace}
     secret = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"password": "<generate>"}}

@@ -54,8 +54,10 @@ async def propose_again(
             f"Plan {ended.id} has no steps whose arguments were kept: it is empty, a direct write, or from an "
             "earlier version of Plangate. Give `create_plan` the steps anew.",
         )
-    ahead = ended.terms.window if ended.terms.window and ended.terms.window.not_after > now() else None
+    by_person, kept = call.principal.kind == "person", ended.terms.window
+    # In a window that is open, a plan that the policy approves would run before the person has seen it.
+    ahead = kept if kept and (kept.not_before if by_person else kept.not_after) > now() else None
     terms = Terms(on_failure=on_failure or ended.terms.on_failure, window=window or ahead, copy_of=ended.id)
-    proposer = call.principal.standing_in_for(ended.proposer) if call.principal.kind == "person" else call.principal
+    proposer = call.principal.standing_in_for(ended.proposer) if by_person else call.principal
     requests = [Request(step.tool, arguments[step.id], step.description, step.gate) for step in ended.steps]
     return await propose(lifecycle, call, new_plan(proposer, description or ended.description, terms=terms), requests)

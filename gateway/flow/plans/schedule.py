@@ -39,6 +39,11 @@ def window_of(not_before: str, not_after: str) -> Window | None:
             f"`notAfter` must be at least {_SHORTEST_WINDOW.seconds} s later than `notBefore`. "
             "Leave it out for a window of an hour."
         )
+    if start and start + _USUAL_WINDOW < time < end:
+        raise invalid(
+            f"`notBefore` reads as {start:%Y-%m-%dT%H:%M:%SZ}, long past, so the plan would start as soon as it is "
+            "approved. Give a time in the future, or leave it out if you mean that."
+        )
     return Window(not_before=start or min(time, end), not_after=end)
 
 
