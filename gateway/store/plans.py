@@ -162,9 +162,11 @@ class Plans:
         return await self._database.write(work)
 
     def stop(self, connection: Connection, plan_id: str, audit: Sequence[Entry]) -> bool:
-        update = plans.update().where(plans.c.id == plan_id, _RUNNING)
-        if not connection.execute(update.values(stop_requested=True, version=plans.c.version + 1)).rowcount:
+        """A plan that is undoing itself stops with its undo."""
+        update = plans.update().where(_RUNNING).values(stop_requested=True, version=plans.c.version + 1)
+        if not connection.execute(update.where(plans.c.id == plan_id)).rowcount:
             return False
+        connection.execute(update.where(plans.c.undo_of == plan_id))
         self._audit.record(connection, *audit)
         return True
 

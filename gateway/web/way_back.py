@@ -3,7 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+from gateway.flow.plans.foresight import Held
 from gateway.flow.plans.review import Shown
 from gateway.model.change import Action
 from gateway.model.decision import Finding
@@ -14,6 +16,14 @@ from gateway.web import words
 _OPPOSITE = {Action.CREATE: Action.DELETE, Action.DELETE: Action.CREATE}
 
 
+class Left(NamedTuple):
+    why: str
+    by_person: bool
+    """A person could have it put back."""
+    from_step: int
+    """If the plan fails before this step has written, it does go back. 0 if it never does."""
+
+
 @dataclass(frozen=True, slots=True)
 class WayBack:
     """Of one step."""
@@ -22,22 +32,24 @@ class WayBack:
     findings: list[Finding]
     """On those changes. They count toward the step's level."""
     removes_stuck_pods: bool
-    left: dict[tuple[bool, str], list[str]]
-    """The objects that it leaves: by whether a person could have them put back, and why."""
+    left: dict[Left, list[str]]
+    """The objects that it leaves."""
 
 
-def way_back(step: Sequence[Shown], held: dict[Key, str]) -> WayBack:
+def way_back(step: Sequence[Shown], held: dict[Key, Held]) -> WayBack:
     back: list[Shown] = []
     findings: dict[Finding, None] = {}
-    left: dict[tuple[bool, str], list[str]] = defaultdict(list)
+    left: dict[Left, list[str]] = defaultdict(list)
     for each in reversed(step):
         if each.undo is None:
             continue
         judged = () if each.undo.waits else each.undo.verdicts
         findings |= dict.fromkeys(finding for verdict in judged for finding in verdict.findings)
-        if why := held.get(each.target.key):
-            left[bool(each.undo.verdicts), why].insert(0, str(each.target))
-        else:
+        hold = held.get(each.target.key)
+        from_step = hold.by.step_id if hold and hold.by > each.ref else 0
+        if hold:
+            left[Left(hold.why, bool(each.undo.verdicts), from_step)].insert(0, str(each.target))
+        if from_step or not hold:
             action = _OPPOSITE.get(each.action, each.action)
             back.append(replace(each, action=action, before=each.after, after=each.before, orphans=False))
     stateful = any(each.target.resource == STATEFUL_SETS and each.facts.restarts for each in back)

@@ -103,6 +103,19 @@ async def test_what_cannot_be_taken_back_whole_is_shown_so_and_left(rig, maps, f
     assert [await rig.stays(each) for each in (script, migration, data)] == [True] * 3
 
 
+async def test_the_page_says_from_which_step_on_an_object_would_stay(rig, fails):
+    script = configmap("script", rig.namespace)
+    migration = job("migrate", rig.namespace, volumes=[{"name": "script", "configMap": {"name": "script"}}])
+    plan = await rig.approved(apply(script), fails, apply(migration), onFailure="undo")
+    page = await rig.approver.reads(plan)
+
+    result = await rig.agent.apply(plan)
+
+    named = f"ConfigMap {rig.namespace}/script"
+    assert f"nobody asked: −Delete {named} But once step 3 has run, {named} would wait for a person." in page
+    assert (result["undo"], await rig.get(script)) == ("DONE", None)
+
+
 async def test_the_undo_counts_toward_the_level_and_a_refused_one_refuses_the_proposal(rig):
     await rig.cluster.apply(deployment("web", rig.namespace, 0))
     up = scale(rig.namespace, "web", 1)
@@ -130,6 +143,46 @@ async def test_the_undo_is_judged_again_when_it_runs(rig, maps, fails, effect, s
 
     assert (result["undo"], await rig.values(maps[:1])) == (state, ["new"])
     assert "The house rule objects" in result["undoNote"]
+
+
+async def test_nothing_is_deleted_from_under_what_has_to_stay_and_half_an_undo_settles_nothing(rig, maps, fails):
+    new = configmap("new", rig.namespace)
+    plan = await rig.approved(apply(new), set_value(maps[0]), fails, onFailure="undo")
+
+    async with house_rule(rig.gateway, "raise", 'count(change.reverses) > 0; change.action == "update"'):
+        result = await rig.agent.apply(plan)
+    await rig.approver.approve(link(result["restPlanId"]), [1], run=True)
+    await rig.agent.ended(link(result["restPlanId"]))
+
+    assert "new (Something else that the plan wrote has to stay" in result["undoNote"]
+    assert (await rig.values(maps[:1]), await rig.stays(new)) == (["old"], True)
+
+
+async def test_a_cancel_stops_the_undo_that_is_running(rig, maps, fails):
+    plan = await rig.approved(*map(set_value, maps), fails, onFailure="undo")
+    undoing = {"dry_run": False, "when": lambda _: "last" in rig.written()}
+    hold = rig.proxy.hold_after("PATCH", f"/{rig.namespace}/configmaps/c", **undoing)
+    running = await rig.applying(plan)
+    await hold.reached()
+    canceling = await rig.canceling(plan)
+    hold.release()
+
+    result, _ = await asyncio.gather(running, canceling)
+
+    assert (result["undo"], await rig.values(maps)) == ("OWED", ["new", "new", "old"])
+
+
+async def test_an_undo_that_an_outage_breaks_off_goes_on_with_what_is_left(rig, maps, fails):
+    a, b, c = maps
+    plan = await rig.approved(set_value(a), delete(b), set_value(c), fails, onFailure="undo")
+    halfway = {"when": lambda _: rig.written().count("b") == 2}
+    outage = rig.proxy.answer("PATCH", f"/{rig.namespace}/configmaps/a", dry_run=True, status=503, times=4, **halfway)
+
+    result = await rig.agent.apply(plan)
+
+    assert (len(outage.hits), result["undo"], await rig.values(maps)) == (4, "DONE", ["old"] * 3)
+    undos = await rig.gateway.store.plans.undos_of(plan["planId"])
+    assert [(each.status, len(each.steps)) for each in undos] == [("PARTIAL_APPLIED", 3), ("APPLIED", 1)]
 
 
 async def test_a_cancel_is_no_failure_and_puts_nothing_back(rig, maps):

@@ -15,7 +15,7 @@ from gateway.flow.plans.foresight import held_objects
 from gateway.flow.plans.lifecycle import Lifecycle, new_plan
 from gateway.flow.plans.reverse import History
 from gateway.flow.plans.undo import draft_undo, histories_of, what_stays
-from gateway.model.change import Unattended
+from gateway.model.change import Status, Unattended
 from gateway.model.decision import PlanStatus
 from gateway.model.errors import OUTAGES, Code, Failure
 from gateway.model.plan import AutomaticUndo, Plan, Terms, UndoState
@@ -69,27 +69,32 @@ class _Undoing:
         return AutomaticUndo(state=state, plan_id=self._undo_id, rest_id=self._rest_id, note=shortened(note, 2000))
 
     async def _put_back(self) -> None:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        """After an outage, what is left is drafted anew."""
+        deadline = 0.0
         while True:
             try:
                 with memory.Share(self._services.budget):
-                    await self._start()
-                break
+                    started = await self._start()
+                return await self._see_out() if started else None
             except Failure as failure:
+                deadline = deadline or time.monotonic() + _PATIENCE_SECONDS
                 if failure.code not in OUTAGES or time.monotonic() > deadline or self._services.ledger.closing:
                     raise
             await asyncio.sleep(1)
-        if self._undo_id:
-            await self._lifecycle.runner.end_of(self._undo_id)
-            ended = await self._lifecycle.load(Call(None), self._undo_id)
-            if ended.status is not PlanStatus.APPLIED:
-                code = next((step.error.code for step in ended.steps if step.error), Code.INTERRUPTED)
-                raise Failure(code, ended.reason or "Its end is not on the record.")
 
-    async def _start(self) -> None:
+    async def _see_out(self) -> None:
+        await self._lifecycle.runner.end_of(self._undo_id)
+        ended = await self._lifecycle.load(Call(None), self._undo_id)
+        if ended.status is not PlanStatus.APPLIED:
+            # A write that may have happened is not sent again, so it counts as no outage.
+            codes = (step.error.code for step in ended.steps if step.error and step.status is not Status.UNKNOWN)
+            raise Failure(next(codes, Code.INTERRUPTED), ended.reason or "Its end is not on the record.")
+
+    async def _start(self) -> bool:
+        """False if there is nothing to put back."""
         draft, call = await self._draft(), Call(self._actor)
         if not draft.added:
-            return
+            return False
         undo = await self._lifecycle.create(call, draft)
         del draft
         memory.keep_only(0)
@@ -100,6 +105,7 @@ class _Undoing:
                 await self._lifecycle.cancel(call, undo, "It could not be started.")
             raise failure if isinstance(failure, Failure) else Failure(Code.INTERRUPTED, "It was canceled.") from None
         self._undo_id = undo.id
+        return True
 
     async def _draft(self) -> Draft:
         """Whenever a part has to wait, the others are judged again without it."""
@@ -110,8 +116,8 @@ class _Undoing:
         while True:
             memory.keep_only(0)
             histories = await histories_of(self._services, plan)
-            for key, why in held_objects(each for history in histories.values() for each in history.changes).items():
-                self._hold(histories[key], why)
+            for key, held in held_objects(each for history in histories.values() for each in history.changes).items():
+                self._hold(histories[key], held.why)
             for history in histories.values():
                 history.unattended = _as_shown(history, any_edited)
             chosen = {key: history for key, history in histories.items() if key not in self._held}
@@ -121,7 +127,7 @@ class _Undoing:
             for history in chosen.values():
                 if obstacles := [*history.conflicts, *history.waits]:
                     self._hold(history, " ".join(obstacles))
-                    any_edited |= bool(history.conflicts) or history.edited
+                    any_edited = True
             if not any(key in self._held for key in chosen):
                 self._taken = set(chosen)
                 self._stuck = [f"{each.target}: {text}" for each in chosen.values() for text in each.stuck]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from gateway.flow.access import ClusterAccess
 from gateway.flow.assess import StepJobs, assess
@@ -22,6 +23,14 @@ from gateway.model.plan import Gate
 from gateway.model.target import Key
 
 _USED = (kinds.CONFIG_MAPS, kinds.SECRETS, kinds.SERVICE_ACCOUNTS)
+
+
+class Held(NamedTuple):
+    """Why an object doesn't go back by itself."""
+
+    why: str
+    by: Ref
+    """The change that makes it so. Until that is written, the object does go back."""
 
 
 async def with_foreseen_undo(
@@ -69,23 +78,23 @@ async def with_foreseen_undo(
     return [each if each.no_effect else each.replace(undo=foreseen[each.target.key]) for each in changes]
 
 
-def held_objects(changes: Iterable[Rehearsal]) -> dict[Key, str]:
+def held_objects(changes: Iterable[Rehearsal]) -> dict[Key, Held]:
     """Of the objects that these changes write, those that don't go back by themselves, and why.
 
     An object goes back whole, so one change holds it. What it uses is not taken from under it.
     """
     written = [each for each in changes if not each.no_effect]
     unshown = "The approver was not shown its undo."
-    held = {
-        each.target.key: why
-        for each in written
-        if (why := each.undo.waits if each.undo else each.facts.irreversible or unshown)
-    }
+    held: dict[Key, Held] = {}
+    for each in written:
+        if why := each.undo.waits if each.undo else each.facts.irreversible or unshown:
+            held.setdefault(each.target.key, Held(why, each.ref))
     created = {each.target.key for each in written if each.effect.before is None}
     for each in [each for each in written if each.target.key in held and each.effect.after]:
         for resource, name, *_ in uses(each.effect.after or {}, _USED):
             if (key := (each.target.cluster, *resource.type, each.target.namespace, name)) in created:
-                held.setdefault(key, f"{each.target}, which stays, uses it.")
+                by = max(each.ref, held[each.target.key].by)
+                held.setdefault(key, Held(f"{each.target}, which stays, uses it.", by))
     return held
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gateway import memory
 from gateway.flow.call import Call
 from gateway.flow.gates.awaited import can_lapse, in_words
-from gateway.flow.plans.foresight import held_objects
+from gateway.flow.plans.foresight import Held, held_objects
 from gateway.flow.plans.lifecycle import Lifecycle
 from gateway.flow.plans.propose import propose_again
 from gateway.flow.plans.undo import propose_undo
@@ -97,7 +97,7 @@ class Review:
     undos: list[Plan]
     awaited: dict[int, Awaiting]
     """By step, for those with a gate."""
-    held: dict[Key, str]
+    held: dict[Key, Held]
     """The objects that an automatic undo would leave, and why."""
     may_copy: bool
 

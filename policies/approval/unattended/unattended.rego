@@ -15,7 +15,7 @@ obstacle(change, verdict) := change.unattended.lost if {
 	not _stuck_pod(change)
 } else := "Others have edited it since." if {
 	change.unattended.edited
-} else := "Others have edited what the plan wrote, and may have come to need this." if {
+} else := "Something else that the plan wrote has to stay, and may need this." if {
 	change.action == "delete"
 	change.unattended.any_edited
 	not _stuck_pod(change)
