@@ -7,7 +7,7 @@ from gateway.health.verdict import Cause
 from gateway.model.kubernetes.objects import Obj, controller_of, dig
 from gateway.model.kubernetes.workloads import condition, containers, finished, revision_label
 
-_ON_ITS_WAY = (None, "ContainerCreating", "PodInitializing", "CrashLoopBackOff")
+_NO_SYMPTOM = (None, "ContainerCreating", "PodInitializing", "CrashLoopBackOff")
 _NEVER_STARTS = ("InvalidImageName", "ErrImageNeverPull")
 _PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
 
@@ -165,8 +165,10 @@ def _symptoms(pod: Obj, exits: tuple[Exit, ...]) -> tuple[Cause, ...]:
 
 def _of_container(container: Obj, status: Obj, role: str) -> Cause | None:
     name, image = status["name"], {"image": container.get("image")}
-    if (reason := dig(status, "state", "waiting", "reason")) not in _ON_ITS_WAY:
+    if (reason := dig(status, "state", "waiting", "reason")) not in _NO_SYMPTOM:
         message = dig(status, "state", "waiting", "message") or ""
+        if message and message == dig(status, "lastState", "terminated", "message"):
+            return None  # Its exit says the same.
         reason = "ImagePullBackOff" if reason == "ErrImagePull" else reason
         return Cause(reason, message, image, final=reason in _NEVER_STARTS, container=name)
     if dig(status, "state", "running") is None or (status.get("ready") and role != "init"):

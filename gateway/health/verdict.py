@@ -48,7 +48,7 @@ class Cause:
         where = f"{where} pod {self.pod}" * bool(self.pod) + f" and {self.pods - 1} more" * (self.pods > 1)
         filled = {key: value for key, value in self.details.items() if value not in (None, "", {}, [])}
         details = ", ".join(f"{key} {_plain(value)}" for key, value in filled.items())
-        message = shortened(self.message.strip().rstrip("."), 400)
+        message = shortened(self.message.strip().rstrip(".:"), 400)
         return self.name + where + f" ({shortened(details, 400)})" * bool(details) + f": {message}" * bool(message)
 
 

@@ -136,10 +136,11 @@ class StepGate:
         if seen.without_pods and target.resource != JOBS:
             self._unread.add(target.namespace)
         if health.state is State.FAILED:
-            await self._fail(Code.UNHEALTHY, seen, f"{target} has failed", health.summary)
+            explained = any(each.final for each in health.causes)
+            await self._fail(Code.UNHEALTHY, seen, f"{target} has failed" + f": {health.summary}" * (not explained))
         if last and (lapse := _lapse(last, seen)):
             await self._fail(
-                Code.UNHEALTHY, seen, f"{target} did not stay well for {self._step.stable_seconds} s", lapse
+                Code.UNHEALTHY, seen, f"{target} did not stay well for {self._step.stable_seconds} s: {lapse}"
             )
         # A Job that restarts its container in place deletes the pod, and so its log, when it gives up.
         if target.resource == JOBS and (retry := with_log(health.causes)) and "exitCode" in retry.details:
@@ -154,17 +155,15 @@ class StepGate:
         blamed = max(
             pending, key=lambda each: (each.awaited.target.resource.kind != "Service", bool(each.health.causes))
         )
-        waited = f"{passed}. It still waited until {some(described([each.awaited for each in pending]))}"
-        await self._fail(Code.TIMEOUT, blamed, f"{waited}. {blamed.awaited.target}", blamed.health.summary)
+        waited = f"{passed}, waiting until {some(described([each.awaited for each in pending]))}"
+        await self._fail(Code.TIMEOUT, blamed, f"{waited}. {blamed.awaited.target}: {blamed.health.summary}")
 
-    async def _fail(self, code: Code, seen: Seen, what: str, state: str) -> NoReturn:
+    async def _fail(self, code: Code, seen: Seen, what: str) -> NoReturn:
         causes, log = await self._explainer.account(seen)
         retries = [each for (key, _), each in self._retries.items() if key == seen.awaited.target.key and each.log]
         if retries and not log:
             causes, log = retries[-1].causes + causes, retries[-1].log
-        # A workload whose container has just crashed may still count as rolled out.
-        state = "" if state in ("Failed", "rolled out") else f": {state}"
-        raise GateFailed(code, f"{what}{state}.{causes}", log=log)
+        raise GateFailed(code, f"{what}.{causes}", log=log)
 
     async def _keep_asking(self) -> None:
         while True:
