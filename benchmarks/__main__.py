@@ -8,7 +8,7 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks import commands, first_reads, jobs, load, memory, pages, plans, policy, reads, writes
+from benchmarks import commands, first_reads, health, jobs, load, memory, pages, plans, policy, reads, writes
 from benchmarks.rig import Rig
 
 # In this order, so that the largest inputs weigh on nothing that follows.
@@ -22,6 +22,7 @@ SUITES = {
     "writes": writes.every_tool,
     "apply": writes.beside_kubectl,
     "distant": writes.distant,
+    "health": health.health,
     "policy": policy.decisions,
     "pages": pages.plan_page,
     "approval": plans.approval,

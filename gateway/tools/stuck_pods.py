@@ -1,4 +1,8 @@
-"""A StatefulSet never replaces a pod that isn't ready, even once its template has been mended. So the step does."""
+"""A StatefulSet never replaces a pod that isn't ready, even once its template has been mended."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 
 from gateway.health import Surroundings
 from gateway.health.pods import Pod
@@ -6,9 +10,10 @@ from gateway.health.surroundings import Pods
 from gateway.health.workloads import stuck_pods
 from gateway.kube.lists import Selectors
 from gateway.kube.reader import Reader
-from gateway.model.change import Change
+from gateway.kube.together import together
+from gateway.model.change import Change, Rehearsal
 from gateway.model.errors import Code, Failure
-from gateway.model.kubernetes.objects import Obj
+from gateway.model.kubernetes.objects import Obj, dig, uid_of
 from gateway.model.kubernetes.resources import PODS, STATEFUL_SETS
 from gateway.model.kubernetes.selectors import selector_text
 from gateway.model.kubernetes.workloads import revision_label, template_of
@@ -18,6 +23,7 @@ from gateway.operations.delete import deleting
 from gateway.tools.revisions import revisions
 
 _WHY = "A StatefulSet does not replace a pod that isn't ready"
+_MOST_WARNINGS = 5
 
 
 async def stuck_pod_removals(
@@ -30,21 +36,51 @@ async def stuck_pod_removals(
     if target.resource != STATEFUL_SETS:
         return [], []
     try:
-        selectors = Selectors(selector_text(live["spec"]["selector"]))
-        pods = await cluster.collect(PODS, target.namespace, selectors, Pod.of)
-        history = await revisions(cluster, live) if any(pod.symptoms or pod.exits for pod in pods) else []
+        stuck = await _stuck(cluster, live, template)
     except Failure as failure:
         if failure.code is not Code.FORBIDDEN:
             raise
         return [], [f"{_WHY}, and you may not look for one. If a pod is broken, someone must delete it afterwards."]
-    wanted = template_of({"spec": {"template": template}})
-    revision = next((revision_label(each.source) for each in reversed(history) if each.template == wanted), "")
-    if not (stuck := stuck_pods(live, revision, Surroundings(Pods(pods)))):
+    if not stuck:
         return [], []
     if not (await cluster.review({"verb": "delete", "resource": "pods", "namespace": target.namespace})).get("allowed"):
         names = some(pod.name for pod in stuck)
         return [], [f"{_WHY}, and you may not delete pods. It stays broken until someone deletes {names}."]
     return [_removal(cluster.target(PODS, pod.namespace, pod.name), pod.uid) for pod in stuck], []
+
+
+async def stuck_pod_warnings(cluster: Reader, step: Sequence[Rehearsal]) -> list[str]:
+    """For a step that gives a StatefulSet a new template, and leaves its broken pods."""
+    removed = {uid_of(each.effect.before) for each in step if each.effect.after is None}
+
+    async def warning(change: Rehearsal, live: Obj) -> str:
+        with suppress(Failure):
+            stuck = await _stuck(cluster, live, dig(change.effect.after, "spec", "template"))
+            if names := some(pod.name for pod in stuck if pod.uid not in removed):
+                advice = (
+                    f"Unless that mends itself, add a step that deletes {names}, and put `waitSeconds` on that one."
+                )
+                return f"{change.target}: {_WHY}, so its rollout would not start. {advice}"
+        return ""
+
+    warnings = await together(
+        partial(warning, each, live)
+        for each in step
+        if each.target.resource == STATEFUL_SETS and each.existed and (live := each.effect.before) and each.effect.after
+        if dig(live, "spec", "template") != dig(each.effect.after, "spec", "template")
+        if (dig(live, "status", "readyReplicas") or 0) < (dig(live, "status", "replicas") or 0)
+        if not any(_WHY in text for text in each.warnings)
+    )
+    return list(filter(None, warnings))[:_MOST_WARNINGS]
+
+
+async def _stuck(cluster: Reader, live: Obj, template: Obj) -> list[Pod]:
+    selectors = Selectors(selector_text(live["spec"]["selector"]))
+    pods = await cluster.collect(PODS, live["metadata"]["namespace"], selectors, Pod.of)
+    history = await revisions(cluster, live) if any(pod.symptoms or pod.exits for pod in pods) else []
+    wanted = template_of({"spec": {"template": template}})
+    revision = next((revision_label(each.source) for each in reversed(history) if each.template == wanted), "")
+    return stuck_pods(live, revision, Surroundings(Pods(pods)))
 
 
 def _removal(pod: Target, uid: str) -> Change:

@@ -2,10 +2,12 @@
 
 import asyncio
 import secrets
+from functools import partialmethod
 
 import pytest
 
 from gateway.flow.gates.awaited import can_lapse, in_words
+from gateway.flow.gates.step import StepGate
 from tests.execution.support import error_of, statuses
 from tests.harness.cluster import configmap, deployment, eventually, job, merged, service
 from tests.harness.custom import crd, instance
@@ -156,3 +158,26 @@ async def test_a_gate_over_many_objects_reads_them_by_the_list(start_gateway, pr
     last_write = max(index for index, seen in enumerate(proxy.requests) if seen.method != "GET")
     read = {seen.path.rpartition(f"{namespace}/")[2] for seen in proxy.requests[last_write + 1 :]}
     assert (statuses(result), read) == (["APPLIED", "APPLIED"], {"deployments", "replicasets", "pods"})
+
+
+async def test_a_log_is_not_read_for_a_caller_that_may_not_read_it(start_gateway, namespace):
+    grant = {"groups": ["*"], "clusters": ["*"], "namespaces": ["*"], "allow": ["propose"]}
+    gateway = await start_gateway(policy={"access": [grant]})
+    agent = await gateway.agent()
+    plan = await agent.propose(apply(deployment("web", namespace, image="app:crash"), wait=3600))
+    await (await gateway.person()).approve(plan)
+
+    error = (await agent.apply(plan))["steps"][0]["error"]
+
+    assert (error["errorCode"], "log" in error) == ("UNHEALTHY", False)
+    assert error["message"].endswith("Its log could not be read (POLICY_DENIED).")
+
+
+async def test_a_running_gate_reports_what_it_waits_for(at_gate, monkeypatch, namespace):
+    reports = []
+    monkeypatch.setattr(StepGate, "hold", partialmethod(StepGate.hold, report=reports.append))
+
+    await (await at_gate(apply(service("web", namespace), wait=1)))
+
+    assert {tuple(each.waiting_for) for each in reports} == {("Service web has a ready pod",)}
+    assert 1 >= reports[0].seconds_left > reports[-1].seconds_left

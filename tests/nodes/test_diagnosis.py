@@ -26,7 +26,6 @@ def diagnosed(agent, cluster, namespace):
             return result
 
         result = await eventually(named, timeout=90)
-        print(result)
         assert result["healthy"] is False
         return result
 

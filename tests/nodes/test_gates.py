@@ -57,7 +57,6 @@ def stopped(agent, approver, cluster, namespace):
         assert statuses(result)[1:] == ["FAILED", "SKIPPED"], result
         assert await cluster.get("ConfigMap", "next", namespace) is None
         error = result["steps"][0]["error"]
-        print(error)
         assert error["errorCode"] == code, error
         return error
 
@@ -223,6 +222,7 @@ async def test_a_stateful_sets_rollback_removes_the_pod_that_would_stay_broken(
     )
     await eventually(lambda: _has_cause(agent, subject, "CrashLoopBackOff", "Crashed"))
 
+    assert "add a step that deletes db-1" in str(await agent.propose(retag(namespace, "db", "3.0.0", "StatefulSet")))
     limited = await gateway.agent(identity=await user_without(cluster, ["delete"], "pods"))
     assert "until someone deletes db-1" in str(await limited.propose(step("rollback_workload", **subject)))
     await agent.carry_out(approver, step("rollback_workload", **subject, wait=60, stable=1))

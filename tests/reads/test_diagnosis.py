@@ -41,6 +41,7 @@ def diagnosed(agent, cluster, namespace):
 
 async def test_a_healthy_workload_has_no_causes(agent, cluster, namespace):
     optional = app(envFrom=[{"secretRef": {"name": "absent", "optional": True}}])
+    optional["volumes"] = [{"name": "unmounted", "secret": {"secretName": "absent"}}]
     await cluster.apply(
         [deployment("web", namespace, 2, **optional), service("web", namespace), job("done", namespace)]
     )
@@ -135,7 +136,12 @@ async def test_a_container_that_its_liveness_probe_killed_is_caught_between_cras
     ("cause", "spec", "message"),
     [
         ("MissingConfigMap", app(envFrom=[{"configMapRef": {"name": "gone"}}]), "ConfigMap gone does not exist"),
-        ("MissingSecret", {"volumes": [{"name": "v", "secret": {"secretName": "gone"}}]}, "Secret gone does not exist"),
+        (
+            "MissingSecret",
+            app(volumeMounts=[{"name": "v", "mountPath": "/v"}])
+            | {"volumes": [{"name": "v", "secret": {"secretName": "gone"}}]},
+            "Secret gone does not exist",
+        ),
         (
             "MissingKey",
             app(env=[{"name": "A", "valueFrom": {"configMapKeyRef": {"name": "settings", "key": "hots"}}}]),

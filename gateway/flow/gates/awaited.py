@@ -16,6 +16,9 @@ from gateway.model.target import Target
 
 REPLACE_PODS = {each.kind: each for each in (kinds.REPLICA_SETS, kinds.STATEFUL_SETS, kinds.DAEMON_SETS)}
 
+_Templates = dict[tuple[str, str, str], list[tuple[Obj, bool]]]
+"""By namespace and label: the labels of a step's pod templates, and whether each keeps no pod running."""
+
 _MOST_NAMED = 3
 _ROLLED_OUT = "has rolled out", "have rolled out"
 _WELL = {
@@ -63,7 +66,8 @@ class Awaited:
 
 def awaited(changes: Sequence[Rehearsal]) -> list[Awaited]:
     """One for each object. The controllers of removed pods come last."""
-    found = {each.target.key: own for each in changes if (own := _own(each, changes))}
+    templates = _templates(changes)
+    found = {each.target.key: own for each in changes if (own := _own(each, templates))}
     for controller in _controllers(changes):
         found.setdefault(controller.key, Awaited(controller, Goal.REFILLED))
     return list(found.values())
@@ -92,33 +96,34 @@ def described(items: Sequence[Awaited]) -> list[str]:
     return lines
 
 
-def _own(change: Rehearsal, step: Sequence[Rehearsal]) -> Awaited | None:
+def _own(change: Rehearsal, templates: _Templates) -> Awaited | None:
     target, before, after = change.target, change.effect.before, change.effect.after
     if after is None:
         return Awaited(target, Goal.GONE, before)
-    if target.resource.type == kinds.SERVICES.type and not _gets_pods(target, after, step):
+    if target.resource.type == kinds.SERVICES.type and not _gets_pods(target.namespace, after, templates):
         return None
     if target.resource.type == kinds.JOBS.type and dig(after, "spec", "suspend"):
         return None
     return Awaited(target, Goal.WELL, before, change.awaits) if change.awaits or target.resource.type in _WELL else None
 
 
-def _gets_pods(target: Target, service: Obj, step: Sequence[Rehearsal]) -> bool:
+def _templates(changes: Sequence[Rehearsal]) -> _Templates:
+    found: _Templates = defaultdict(list)
+    for each in changes:
+        labels = dig(each.effect.after, "spec", "template", "metadata", "labels")
+        parked = dig(each.effect.after, "spec", "replicas") == 0 or each.target.resource == kinds.JOBS
+        for key, value in labels.items() if isinstance(labels, dict) else ():
+            found[each.target.namespace, key, str(value)].append((labels, parked))
+    return found
+
+
+def _gets_pods(namespace: str, service: Obj, templates: _Templates) -> bool:
     """A Service has no pods to wait for if it selects none, or if the step itself parks them or runs them to an end."""
-    if not (selector := pod_selector(service)):
+    if not (selector := pod_selector(service)) or not isinstance(wanted := selector["matchLabels"], dict):
         return False
-    behind = (
-        each.effect.after
-        for each in step
-        if each.target.namespace == target.namespace
-        and isinstance(labels := dig(each.effect.after, "spec", "template", "metadata", "labels"), dict)
-        and selects(selector, labels)
-    )
-    parked = False
-    for obj in behind:
-        if not (parked := dig(obj, "spec", "replicas") == 0 or dig(obj, "kind") == "Job"):
-            return True
-    return not parked
+    candidates = min((templates.get((namespace, key, str(value)), []) for key, value in wanted.items()), key=len)
+    parked = [parked for labels, parked in candidates if selects(selector, labels)]
+    return not (parked and all(parked))
 
 
 def _controllers(changes: Sequence[Rehearsal]) -> Iterator[Target]:

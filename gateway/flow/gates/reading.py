@@ -26,6 +26,8 @@ REFUSALS = (Code.FORBIDDEN, Code.POLICY_DENIED)
 _FEW = 4
 _MOST_VALUES = 100
 """In one term of a selector, which goes into the URL."""
+_MOST_NAMESPACES = 4 * AT_ONCE
+"""Beyond these, one list of the whole cluster is quicker, even if no selector narrows it."""
 _HISTORIES = {"Deployment": kinds.REPLICA_SETS, "DaemonSet": kinds.CONTROLLER_REVISIONS}
 
 
@@ -98,14 +100,16 @@ class Readings:
                     return []
                 found = await self.reader.collect(resource, home, Selectors(label or None, field or None), keep)
             except Failure as failure:
-                if failure.code not in REFUSALS:
+                if failure.code in REFUSALS:
+                    self.refused.add((resource, home))
+                elif failure.code is not Code.NOT_FOUND:  # A kind goes with its CRD.
                     raise
-                self.refused.add((resource, home))
                 return []
             return [each for each in found if each is not None]
 
-        if len(homes) > AT_ONCE:
-            everywhere = await listed(None, _covering([selector for _, selector in selectors]))
+        covering = _covering([selector for _, selector in selectors]) if len(homes) > AT_ONCE else ""
+        if covering or len(homes) > _MOST_NAMESPACES:
+            everywhere = await listed(None, covering)
             if (resource, None) not in self.refused:
                 return everywhere
         requests = (partial(listed, home, label) for home, own in homes.items() for label in _requests(own))

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple, NoReturn
 
 from gateway import memory
@@ -19,7 +20,7 @@ from gateway.health import State
 from gateway.health.verdict import with_log
 from gateway.model.change import Effect, Rehearsal
 from gateway.model.errors import OUTAGES, Code, Failure
-from gateway.model.kubernetes.resources import JOBS
+from gateway.model.kubernetes.resources import JOBS, SERVICES
 from gateway.model.plan import Step
 from gateway.model.target import Key
 from gateway.model.text import some
@@ -70,9 +71,13 @@ class StepGate:
         report: Callable[[Progress], None] = lambda _: None,
     ) -> None:
         """Return once the gate has passed. `effects` are the writes, and `interrupt` raises if the plan must stop."""
-        made = {each.target.key: effects.get(each.target.key) for each in changes}
-        self._watch.written = {key: effect.after for key, effect in made.items() if effect and effect.after}
-        work = [self._until_stable(awaited(changes), report), _interruptions(interrupt)]
+        made = {each.target.key: effects[each.target.key] for each in changes if each.target.key in effects}
+        self._watch.written = {key: effect.after for key, effect in made.items() if effect.after}
+        items = [
+            replace(each, before=made[each.target.key].before) if each.target.key in made else each
+            for each in awaited(changes)
+        ]
+        work = [self._until_stable(items, report), _interruptions(interrupt)]
         tasks = [asyncio.create_task(each) for each in (*work, *([self._keep_asking()] if self._step.abort_if else ()))]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -97,7 +102,7 @@ class StepGate:
                     raise self._unreadable(failure) from None
                 outage = failure.message
             else:
-                for each in seen:
+                for each in sorted(seen, key=_blame):
                     await self._check(each, last.get(each.awaited.target.key))
                 pending = [each for each in seen if each.health.state is not State.WELL]
                 items = [each.awaited for each in seen if not (each.awaited.lasts and each.health.state is State.WELL)]
@@ -114,7 +119,7 @@ class StepGate:
             until = deadline if pending or outage or stable_at is None else stable_at
             report(Progress(described([each.awaited for each in pending]), max(until - now, 0)))
             # A look at many objects takes the gateway's time, so it pauses for as long again.
-            await asyncio.sleep(min(max(pause, now - began), max(until - now, 0)))
+            await asyncio.sleep(min(max(pause, now - began), _LAST_LOOK_SECONDS, max(until - now, 0)))
             pause = min(pause * 1.3, _LONGEST_PAUSE)
 
     async def _look(self, items: list[Awaited], deadline: float) -> list[Seen]:
@@ -152,9 +157,7 @@ class StepGate:
         passed = f"The gate did not pass in {self._step.wait_seconds} s"
         if outage:
             raise GateFailed(Code.TIMEOUT, f"{passed}, and its last look failed: {self._masked(outage)}.")
-        blamed = max(
-            pending, key=lambda each: (each.awaited.target.resource.kind != "Service", bool(each.health.causes))
-        )
+        blamed = min(pending, key=_blame)
         waited = f"{passed}, waiting until {some(described([each.awaited for each in pending]))}"
         await self._fail(Code.TIMEOUT, blamed, f"{waited}. {blamed.awaited.target}: {blamed.health.summary}")
 
@@ -196,6 +199,11 @@ class StepGate:
 
     def _masked(self, message: str) -> str:
         return self._access.masks.text(message).rstrip(".")
+
+
+def _blame(seen: Seen) -> tuple[bool, ...]:
+    """Sorts what explains most to the front. A Service only suffers with its pods."""
+    return seen.health.state is not State.FAILED, seen.awaited.target.resource == SERVICES, not seen.health.causes
 
 
 def _lapse(last: Seen, seen: Seen) -> str:

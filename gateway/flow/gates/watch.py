@@ -41,18 +41,21 @@ class Watch:
         self.written: dict[Key, Obj] = {}
         """Each object as the step left it, or else as it was first seen."""
         self._readings = readings
-        self._exits: dict[tuple[str, str], int] | None = None
+        self._knows_past = False
+        self._exits: dict[tuple[str, str], int] = {}
         self._old_pods: set[str] = set()
         self._revisions: dict[str | None, str] = {}
         self._missed: dict[Key, float] = {}
 
     async def note_past(self, items: Sequence[Awaited]) -> None:
         """Before the step writes: how often the pods that are already there have exited."""
-        holders = [each.before for each in items if each.goal is Goal.WELL and each.before]
-        controllers = {each.target: dict[str, str]() for each in items if each.goal is Goal.REFILLED}
-        holders += filter(None, (await self._readings.objects(controllers)).values())
-        pods = await self._readings.pods(each for each in holders if _type(each) in _HAVE_PODS)
-        self._note([*pods, *(Pod.of(each) for each in holders if _type(each) == kinds.PODS.type and uid_of(each))])
+        there = [each for each in items if each.goal is Goal.WELL and each.before]
+        pods, bare = await asyncio.gather(
+            self._readings.pods(each.before for each in there if each.before and _has_pods(each)),
+            self._readings.objects({each.target: {} for each in there if each.target.resource == kinds.PODS}),
+        )
+        self._note([*pods, *map(Pod.of, filter(None, bare.values()))])
+        self._knows_past = True
 
     async def look(self, items: Sequence[Awaited], masked: Readings | None = None) -> list[Seen]:
         """With `masked`, it reads through that, and the events too: only such a look's causes may be shown."""
@@ -63,17 +66,26 @@ class Watch:
         live, pods = await asyncio.gather(readings.objects(labels), readings.pods(holders))
         if unknown := [obj for key in keys if key not in self.written and (obj := live[key])]:
             pods = list({pod.uid: pod for pod in (*pods, *await readings.pods(unknown))}.values())
-        if self._exits is None:
-            self._note(pods)
+        indexed = Pods(pods)
         if not masked:
-            self.written = {key: obj for key, obj in live.items() if obj} | self.written
+            self._note_first_sight(items, live, indexed)
         events, _ = await asyncio.gather(self._events(items, live, readings, masked), self._find_revisions(items, live))
-        around = Surroundings(Pods(pods), events)
+        around = Surroundings(indexed, events)
         return [await self._seen(each, live[each.target.key], around, readings) for each in items]
 
+    def _note_first_sight(self, items: Sequence[Awaited], live: Mapping[Key, Obj | None], pods: Pods) -> None:
+        """The first look stands in for the past where that was not read, as for the controllers of removed pods."""
+        for each in items:
+            if each.goal is not Goal.GONE and (obj := live[each.target.key]):
+                unknown = each.target.key not in self.written if each.goal is Goal.REFILLED else not self._knows_past
+                if unknown and (_has_pods(each) or each.target.resource == kinds.PODS):
+                    self._note(Surroundings(pods).pods_of(obj) or [])
+                self.written.setdefault(each.target.key, obj)
+        self._knows_past = True
+
     def _note(self, pods: list[Pod]) -> None:
-        self._exits = {(pod.uid, each.cause.container): each.times for pod in pods for each in pod.exits}
-        self._old_pods = {pod.uid for pod in pods}
+        self._exits |= {(pod.uid, each.cause.container): each.times for pod in pods for each in pod.exits}
+        self._old_pods |= {pod.uid for pod in pods}
 
     async def _events(
         self, items: Sequence[Awaited], live: Mapping[Key, Obj | None], readings: Readings, masked: Readings | None
@@ -107,7 +119,7 @@ class Watch:
         if item.goal is Goal.WELL and readings is self._readings and (drift := _drift(written or obj, obj)):
             return Seen(item, _GONE, drift)
         without_pods = _has_pods(item) and (kinds.PODS, item.target.namespace) in readings.refused
-        since = Since(item.before, self._exits or {}, self._revision(item, obj, around))
+        since = Since(item.before, self._exits, self._revision(item, obj, around))
         around = replace(around, pods=None if without_pods else around.pods, awaits=item.condition, since=since)
         keeps_pods = item.target.resource.type in _KEEP_PODS
         size = (obj["metadata"].get("generation"), wanted_pods(obj)) if keeps_pods else ()

@@ -13,6 +13,7 @@ from gateway.model.errors import Failure
 from gateway.model.kubernetes.events import Event
 from gateway.model.kubernetes.objects import Obj, dig, uid_of
 from gateway.model.kubernetes.resources import CLAIMS, CONFIG_MAPS, EVENTS, SECRETS
+from gateway.model.kubernetes.workloads import containers
 from gateway.model.target import Resource
 
 Needs = dict[tuple[Resource, str], set[str]]
@@ -24,7 +25,10 @@ _ROOT_CA = (CONFIG_MAPS, "kube-root-ca.crt")
 
 def needs(spec: Obj) -> Needs:
     needed: Needs = defaultdict(set)
-    for use in uses({"spec": spec}, (CONFIG_MAPS, SECRETS, CLAIMS)):
+    mounted = {mount["name"] for each in containers(spec) for mount in each.get("volumeMounts") or ()}
+    # A kubelet never sets up a volume that no container mounts, but the scheduler waits for every claim.
+    volumes = [each for each in spec.get("volumes") or () if each["name"] in mounted or "persistentVolumeClaim" in each]
+    for use in uses({"spec": spec | {"volumes": volumes}}, (CONFIG_MAPS, SECRETS, CLAIMS)):
         if not use.optional:
             needed[use.resource, use.name].update(use.keys)
     needed.pop(_ROOT_CA, None)
