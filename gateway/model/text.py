@@ -28,3 +28,11 @@ def some(names: Iterable[str], most: int = 5) -> str:
     """The first few, and how many more there are."""
     listed = list(names)
     return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if listed[most:] else "")
+
+
+def counted(number: int, noun: str) -> str:
+    if number == 1 or noun == "Endpoints":
+        return f"{number:,} {noun}"
+    if noun.endswith("y") and noun[-2:-1] not in "aeiou":
+        return f"{number:,} {noun[:-1]}ies"
+    return f"{number:,} {noun}{'es' if noun.endswith(('s', 'x', 'ch', 'sh')) else 's'}"

@@ -23,7 +23,6 @@ from gateway.operations.delete import deleting
 from gateway.tools.revisions import revisions
 
 _WHY = "A StatefulSet does not replace a pod that isn't ready"
-_MOST_WARNINGS = 5
 
 
 async def stuck_pod_removals(
@@ -49,29 +48,29 @@ async def stuck_pod_removals(
     return [_removal(cluster.target(PODS, pod.namespace, pod.name), pod.uid) for pod in stuck], []
 
 
-async def stuck_pod_warnings(cluster: Reader, step: Sequence[Rehearsal]) -> list[str]:
-    """For a step that gives a StatefulSet a new template, and leaves its broken pods."""
+async def with_stuck_pod_warnings(cluster: Reader, step: Sequence[Rehearsal]) -> list[Rehearsal]:
+    """Warn where a step gives a StatefulSet a new template, and leaves its broken pods."""
     removed = {uid_of(each.effect.before) for each in step if each.effect.after is None}
 
-    async def warning(change: Rehearsal, live: Obj) -> str:
+    async def warned(change: Rehearsal) -> Rehearsal:
         with suppress(Failure):
-            stuck = await _stuck(cluster, live, dig(change.effect.after, "spec", "template"))
+            stuck = await _stuck(cluster, change.effect.before or {}, dig(change.effect.after, "spec", "template"))
             if names := some(pod.name for pod in stuck if pod.uid not in removed):
-                advice = (
-                    f"Unless that mends itself, add a step that deletes {names}, and put `waitSeconds` on that one."
-                )
-                return f"{change.target}: {_WHY}, so its rollout would not start. {advice}"
-        return ""
+                advice = f"Unless it mends itself, add a step that deletes {names}, and put `waitSeconds` on that one."
+                return change.replace(warnings=(*change.warnings, f"{_WHY}, so this rollout won't start. {advice}"))
+        return change
 
-    warnings = await together(
-        partial(warning, each, live)
-        for each in step
-        if each.target.resource == STATEFUL_SETS and each.existed and (live := each.effect.before) and each.effect.after
-        if dig(live, "spec", "template") != dig(each.effect.after, "spec", "template")
-        if (dig(live, "status", "readyReplicas") or 0) < (dig(live, "status", "replicas") or 0)
-        if not any(_WHY in text for text in each.warnings)
-    )
-    return list(filter(None, warnings))[:_MOST_WARNINGS]
+    found = {each.ref: each for each in await together(partial(warned, each) for each in step if _may_stick(each))}
+    return [found.get(each.ref, each) for each in step]
+
+
+def _may_stick(change: Rehearsal) -> bool:
+    before, after = change.effect.before, change.effect.after
+    if change.target.resource != STATEFUL_SETS or not (change.existed and after):
+        return False
+    unready = (dig(before, "status", "readyReplicas") or 0) < (dig(before, "status", "replicas") or 0)
+    told = any(_WHY in text for text in change.warnings)
+    return unready and not told and dig(before, "spec", "template") != dig(after, "spec", "template")
 
 
 async def _stuck(cluster: Reader, live: Obj, template: Obj) -> list[Pod]:

@@ -11,9 +11,8 @@ from markupsafe import Markup
 
 from gateway.model.formats.yaml_writer import write_yaml
 from gateway.model.kubernetes.objects import Obj
-from gateway.model.text import visible
+from gateway.model.text import counted, visible
 from gateway.web.alignment import common_ends, shared_lines
-from gateway.web.words import counted
 
 _CONTEXT = 2
 _FIRST = {"apiVersion": 0, "kind": 1, "metadata": 2, "name": 3, "image": 4}

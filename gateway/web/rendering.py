@@ -8,7 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from gateway.model.audit import now
-from gateway.model.text import visible
+from gateway.model.text import counted, visible
 from gateway.web import words
 
 STATIC = Path(__file__).with_name("static")
@@ -33,7 +33,7 @@ def templates(base: str) -> Environment:
         for file in STATIC.iterdir()
     }
     environment.globals |= {"base": base, "assets": assets}
-    environment.filters |= {"counted": words.counted, "listed": words.listed}
+    environment.filters |= {"counted": counted, "listed": words.listed}
     environment.filters |= {"utc": _utc, "ago": _ago, "ahead": _ahead, "left": _left}
     return environment
 
@@ -64,4 +64,4 @@ def _left(time: datetime) -> str:
 def _span(seconds: float) -> str:
     # Two of a unit, so that 90 minutes doesn't read as an hour.
     unit, size = next((each for each in _UNITS if seconds >= 2 * each[1]), _UNITS[-1])
-    return words.counted(int(seconds // size), unit) if seconds >= size else ""
+    return counted(int(seconds // size), unit) if seconds >= size else ""

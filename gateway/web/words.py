@@ -11,7 +11,7 @@ from gateway.masking.spots import CHANGED, MARKERS, REPLACED
 from gateway.model.change import Action
 from gateway.model.edits.diff import ABSENT, Edit, Mark, Named, diff, path_text
 from gateway.model.kubernetes.objects import CHANGE_CAUSE, RESTARTED_AT, dig
-from gateway.model.text import shortened, visible
+from gateway.model.text import counted, shortened, visible
 
 VERBS = {Action.DELETE: "delete", Action.EVICT: "evict", Action.UPDATE: "change", Action.CREATE: "create"}
 """What takes something away comes first."""
@@ -24,14 +24,6 @@ _LONGEST_VALUE = 60
 class Line(NamedTuple):
     action: Action
     text: str
-
-
-def counted(number: int, noun: str) -> str:
-    if number == 1 or noun == "Endpoints":
-        return f"{number:,} {noun}"
-    if noun.endswith("y") and noun[-2:-1] not in "aeiou":
-        return f"{number:,} {noun[:-1]}ies"
-    return f"{number:,} {noun}{'es' if noun.endswith(('s', 'x', 'ch', 'sh')) else 's'}"
 
 
 def listed(items: Iterable[object], most: int = 4) -> str:

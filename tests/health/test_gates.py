@@ -142,11 +142,12 @@ async def test_a_gate_that_may_not_list_pods_says_what_it_did_not_check(gateway,
 
     assert (await limited.refused_steps(apply(service("web", namespace), wait=60))).code == "FORBIDDEN"
     plan = await limited.propose(scale(namespace, "web", 2, wait=60))
+    assert all("no restart or crash" in each for each in (str(plan), await approver.page(plan)))
     await approver.approve(plan)
     result = await limited.apply(plan)
 
-    assert "no restart or crash" in str(plan)
-    assert (result["status"], "did not check for restarts" in str(result)) == ("APPLIED", True)
+    assert result["status"] == "APPLIED"
+    assert all("did not check for restarts" in each for each in (str(result), await approver.page(plan)))
 
 
 async def test_a_gate_over_many_objects_reads_them_by_the_list(start_gateway, proxy, namespace):
@@ -171,13 +172,3 @@ async def test_a_log_is_not_read_for_a_caller_that_may_not_read_it(start_gateway
 
     assert (error["errorCode"], "log" in error) == ("UNHEALTHY", False)
     assert error["message"].endswith("Its log could not be read (POLICY_DENIED).")
-
-
-async def test_a_running_gate_reports_what_it_waits_for(at_gate, monkeypatch, namespace):
-    reports = []
-    monkeypatch.setattr(StepGate, "hold", partialmethod(StepGate.hold, report=reports.append))
-
-    await (await at_gate(apply(service("web", namespace), wait=1)))
-
-    assert {tuple(each.waiting_for) for each in reports} == {("Service web has a ready pod",)}
-    assert 1 >= reports[0].seconds_left > reports[-1].seconds_left

@@ -13,6 +13,7 @@ from gateway.model.kubernetes.objects import Obj, controller_of, dig
 from gateway.model.kubernetes.selectors import selects
 from gateway.model.kubernetes.workloads import condition
 from gateway.model.target import Target
+from gateway.model.text import counted
 
 REPLACE_PODS = {each.kind: each for each in (kinds.REPLICA_SETS, kinds.STATEFUL_SETS, kinds.DAEMON_SETS)}
 
@@ -90,7 +91,7 @@ def described(items: Sequence[Awaited]) -> list[str]:
     lines = []
     for (kind, (one, several)), names in groups.items():
         if len(names) > _MOST_NAMED:
-            lines.append(f"{len(names)} {_plural(kind)} {several}")
+            lines.append(f"{counted(len(names), kind)} {several}")
         else:
             lines += (f"{kind} {name} {one}" for name in names)
     return lines
@@ -136,9 +137,3 @@ def _controllers(changes: Sequence[Rehearsal]) -> Iterator[Target]:
             served = condition(pod, "Ready").get("status") == "True"
             if resource and resource.api_version == owner["apiVersion"] and (served or not drains):
                 yield Target(target.cluster, resource, target.namespace, owner["name"])
-
-
-def _plural(kind: str) -> str:
-    if kind.endswith("y") and kind[-2:-1] not in "aeou":
-        return f"{kind[:-1]}ies"
-    return f"{kind}es" if kind.endswith(("s", "x", "ch", "sh")) else f"{kind}s"

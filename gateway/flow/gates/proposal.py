@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 from gateway.flow.access import ClusterAccess
 from gateway.flow.call import Call
@@ -26,15 +25,10 @@ _OPEN = "x-kubernetes-preserve-unknown-fields"
 _PRINTED_CONDITION = re.compile(r"""\.conditions\[\?\(@\.type\s*==\s*["'](\w+)["']\)\]""")
 
 
-class Checked(NamedTuple):
-    rehearsals: list[Rehearsal]
-    warnings: list[str]
-
-
 async def checked(
     services: Services, call: Call, access: ClusterAccess, rehearsals: list[Rehearsal], earlier: Planned
-) -> Checked:
-    """A gated step's rehearsals, with what is awaited of each custom resource. It raises if the gate can't work."""
+) -> list[Rehearsal]:
+    """A gated step's rehearsals, with the gate's warnings and what each custom resource must report, or Failure."""
     rehearsals = await _with_conditions(access, rehearsals, Planned([*earlier.changes, *rehearsals]))
     # A drain of an empty node may still find pods when it runs.
     if rehearsals and not awaited(rehearsals) and not cluster_tools()[call.tool].repeats:
@@ -45,6 +39,8 @@ async def checked(
         )
     warnings = await _unreadable_pods(access, rehearsals)
     if abort_if := call.gate.abort_if:
+        if not rehearsals:
+            raise invalid("Nothing matches, so this step changes nothing for `abortIf` to watch. Leave the step out.")
         asking, places = Call(call.caller, "prometheus_query"), {each.target.place for each in rehearsals}
         try:
             found = await abort.firing(services, asking, abort_if, access.cluster.id, places)
@@ -55,7 +51,7 @@ async def checked(
             call.asked += asking.asked
         if found:
             warnings.append(f"`abortIf` returns {found} now. If it still does when the step has run, its gate fails.")
-    return Checked(rehearsals, warnings)
+    return [each.replace(warnings=(*each.warnings, *warnings)) for each in rehearsals[:1]] + rehearsals[1:]
 
 
 async def _unreadable_pods(access: ClusterAccess, rehearsals: Sequence[Rehearsal]) -> list[str]:

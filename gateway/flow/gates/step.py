@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 from gateway import memory
 from gateway.flow.access import ClusterAccess
@@ -37,12 +37,6 @@ class GateFailed(Failure):
     """The step's writes were made, and its gate did not pass."""
 
 
-class Progress(NamedTuple):
-    waiting_for: list[str]
-    """Empty in the stable time."""
-    seconds_left: float
-
-
 class StepGate:
     def __init__(self, services: Services, step: Step, call: Call, access: ClusterAccess, weight: int) -> None:
         self._services, self._step, self._call, self._access, self._weight = services, step, call, access, weight
@@ -67,8 +61,7 @@ class StepGate:
         self,
         changes: Sequence[Rehearsal],
         effects: Mapping[Key, Effect],
-        interrupt: Callable[[], None],
-        report: Callable[[Progress], None] = lambda _: None,
+        interrupt: Callable[[], None]
     ) -> None:
         """Return once the gate has passed. `effects` are the writes, and `interrupt` raises if the plan must stop."""
         made = {each.target.key: effects[each.target.key] for each in changes if each.target.key in effects}
@@ -77,7 +70,7 @@ class StepGate:
             replace(each, before=made[each.target.key].before) if each.target.key in made else each
             for each in awaited(changes)
         ]
-        work = [self._until_stable(items, report), _interruptions(interrupt)]
+        work = [self._until_stable(items), _interruptions(interrupt)]
         tasks = [asyncio.create_task(each) for each in (*work, *([self._keep_asking()] if self._step.abort_if else ()))]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -88,7 +81,7 @@ class StepGate:
         for task in done:
             task.result()
 
-    async def _until_stable(self, items: list[Awaited], report: Callable[[Progress], None]) -> None:
+    async def _until_stable(self, items: list[Awaited]) -> None:
         step, pause = self._step, _FIRST_PAUSE
         deadline, stable_at = time.monotonic() + step.wait_seconds, None
         last: dict[Key, Seen] = {}
@@ -117,7 +110,6 @@ class StepGate:
             if began >= deadline:
                 await self._time_out(pending, outage)
             until = deadline if pending or outage or stable_at is None else stable_at
-            report(Progress(described([each.awaited for each in pending]), max(until - now, 0)))
             # A look at many objects takes the gateway's time, so it pauses for as long again.
             await asyncio.sleep(min(max(pause, now - began), _LAST_LOOK_SECONDS, max(until - now, 0)))
             pause = min(pause * 1.3, _LONGEST_PAUSE)
