@@ -2,12 +2,10 @@
 
 import asyncio
 import secrets
-from functools import partialmethod
 
 import pytest
 
 from gateway.flow.gates.awaited import can_lapse, in_words
-from gateway.flow.gates.step import StepGate
 from tests.execution.support import error_of, statuses
 from tests.harness.cluster import configmap, deployment, eventually, job, merged, service
 from tests.harness.custom import crd, instance

@@ -58,10 +58,7 @@ class StepGate:
                 await self._watch.note_past(awaited(changes))
 
     async def hold(
-        self,
-        changes: Sequence[Rehearsal],
-        effects: Mapping[Key, Effect],
-        interrupt: Callable[[], None]
+        self, changes: Sequence[Rehearsal], effects: Mapping[Key, Effect], interrupt: Callable[[], None]
     ) -> None:
         """Return once the gate has passed. `effects` are the writes, and `interrupt` raises if the plan must stop."""
         made = {each.target.key: effects[each.target.key] for each in changes if each.target.key in effects}

@@ -36,6 +36,7 @@ from gateway.model.target import Key, Place
 from gateway.model.text import some
 from gateway.policy.fields import changed_fields
 from gateway.tools.registry import cluster_tools
+from gateway.tools.stuck_pods import with_stuck_pod_warnings
 from gateway.worker import in_thread_if_large
 
 _MOST_WARNINGS = 20
@@ -121,8 +122,7 @@ class Draft:
         self._settled = len(plan.steps)
 
     def _revise(self, step: Step, had: list[Rehearsal], has: list[Rehearsal], call: Call, again: Reassessment) -> None:
-        notes = step.warnings[: len(step.warnings) - len(_warnings(had))]
-        step, stored = step.replace(**_summed_up(step.id, has, notes, again.access[step.id].masks)), self.base.steps
+        step, stored = step.replace(**_summed_up(step.id, has, again.access[step.id].masks)), self.base.steps
         if step.id > len(stored):
             drafted = self.added[index := step.id - len(stored) - 1]
             self.added[index], call = replace(drafted, step=step, rehearsals=has), drafted.call
@@ -163,16 +163,16 @@ class Draft:
         call.reach = frozenset(change.target.place for change in changes)
         changes = await in_thread_if_large([change.body for change in changes], _screened, changes)
         rehearsals = await self.assessed(call, access, changes, preview.seen)
-        notes: list[str] = []
+        rehearsals = await with_stuck_pod_warnings(access.reader, rehearsals)
         if request.gate.wait_seconds:
-            rehearsals, notes = await checked(self._services, call, access, rehearsals, self._planned)
+            rehearsals = await checked(self._services, call, access, rehearsals, self._planned)
         if self.base.terms.on_failure == "undo":
             rehearsals = await with_foreseen_undo(
                 self._services, call, access, rehearsals, self._planned, self._loaders
             )
         repeat = admitted.arguments if admitted.tool.repeats else None
         fields = {"description": request.description, "repeat": repeat, **request.gate._asdict()}
-        return self.add_step(call, access, rehearsals, notes, dry_run=admitted.dry_run, **fields)
+        return self.add_step(call, access, rehearsals, dry_run=admitted.dry_run, **fields)
 
     async def assessed(
         self,
@@ -209,14 +209,7 @@ class Draft:
             check_size(self._size.plus(step))
 
     def add_step(
-        self,
-        call: Call,
-        access: ClusterAccess,
-        rehearsals: list[Rehearsal],
-        notes: Sequence[str] = (),
-        *,
-        dry_run: bool = False,
-        **fields: Any,
+        self, call: Call, access: ClusterAccess, rehearsals: list[Rehearsal], *, dry_run: bool = False, **fields: Any
     ) -> Drafted:
         step_id = len(self.base.steps) + len(self.added) + 1
         step = Step(
@@ -224,7 +217,7 @@ class Draft:
             tool=call.tool,
             level=access.decision.level,
             changes=len(rehearsals),
-            **_summed_up(step_id, rehearsals, notes, access.masks),
+            **_summed_up(step_id, rehearsals, access.masks),
             **fields,
         )
         self.added.append(Drafted(step, rehearsals, access.masks, call, dry_run))
@@ -240,7 +233,7 @@ def _screened(changes: list[Change]) -> list[Change]:
     return [with_generated(change) for change in changes]
 
 
-def _summed_up(step_id: int, rehearsals: list[Rehearsal], notes: Sequence[str], masks: Masks) -> dict[str, Any]:
+def _summed_up(step_id: int, rehearsals: list[Rehearsal], masks: Masks) -> dict[str, Any]:
     """The fields of a step that follow from its changes."""
     reach = dict.fromkeys(own for each in rehearsals for own in _reach(each, masks))
     needs = {ref.step_id for each in rehearsals for ref in each.needs}
@@ -248,7 +241,7 @@ def _summed_up(step_id: int, rehearsals: list[Rehearsal], notes: Sequence[str], 
     return {
         "reach": tuple(reach),
         "needs": tuple(sorted(needs - {step_id})),
-        "warnings": (*notes, *_warnings(rehearsals)),
+        "warnings": _warnings(rehearsals),
     }
 
 
