@@ -288,3 +288,35 @@ async def test_abort_if_stops_a_release_on_the_callers_own_series(
         assert (await ending)["message"].startswith(
             f'`abortIf` returned 1 series (errors{{namespace="{namespace}"}} = 7)'
         )
+
+
+async def test_pods_that_are_added_in_the_stable_time_are_waited_for(agent, approver, running, cluster, namespace):
+    slow = [container(readinessProbe=HTTP_PROBE | {"initialDelaySeconds": 3})]
+    await running(deployment("web", namespace, containers=slow))
+    passing = asyncio.create_task(agent.carry_out(approver, scale(namespace, "web", 2, wait=60, stable=5)))
+
+    async def grown():
+        return (await cluster.get("Deployment", "web", namespace))["status"].get("availableReplicas") == 2
+
+    await eventually(grown)
+    await asyncio.wait([passing], timeout=2)
+    await cluster.patch("Deployment", "web", namespace, {"spec": {"replicas": 3}})
+    await passing
+
+    assert (await cluster.get("Deployment", "web", namespace))["status"]["availableReplicas"] == 3
+
+
+async def test_a_claim_passes_if_it_only_waits_for_its_first_consumer(agent, approver, stopped, cluster, namespace):
+    late = {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": namespace}}
+    await cluster.apply(late | {"provisioner": "example.com/disk", "volumeBindingMode": "WaitForFirstConsumer"})
+
+    def claim(storage_class):
+        spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+        head = {"apiVersion": "v1", "kind": "PersistentVolumeClaim"}
+        metadata = {"name": storage_class, "namespace": namespace}
+        return head | {"metadata": metadata, "spec": spec | {"storageClassName": storage_class}}
+
+    await agent.carry_out(approver, apply(claim(namespace), wait=30))
+    error = await stopped(apply(claim("absent"), wait=3), "TIMEOUT")
+
+    assert all(words in error["message"] for words in ("UnboundClaim", "not found"))
