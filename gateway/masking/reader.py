@@ -54,14 +54,18 @@ class MaskedReader(Reader):
         if self._reveals(pod.namespace):
             return await super().log(pod, options)
         self._keep_inside(pod.resource, pod.namespace)
-        reading = asyncio.create_task(super().log(pod, options))
+        # The log takes longest, so it is asked for first, and the pod and its Secrets while it comes.
+        looking = asyncio.create_task(self._masks_of_pod(pod))
         try:
-            await self._used.read([user := await self._users.of_pod(pod.namespace, pod.name)])
-            log, masks = await reading, self._used.masks_for(user)
+            log, masks = await super().log(pod, options), await looking
         finally:
-            if not reading.cancel() and not reading.cancelled():
-                reading.exception()
+            if not looking.cancel() and not looking.cancelled():
+                looking.exception()
         return log._replace(text=await _work(log.fetched, partial(masks.text, log.text)))
+
+    async def _masks_of_pod(self, pod: Target) -> Masks:
+        await self._used.read([user := await self._users.of_pod(pod.namespace, pod.name)])
+        return self._used.masks_for(user)
 
     async def _list(
         self, resource: Resource, home: str | None, selectors: Selectors, span: Span, accept: str, **options: str
