@@ -62,8 +62,8 @@ class Unattended(Value):
     """What of the original change doesn't come back."""
     edited: bool = False
     """Others have edited what it would put back or take away."""
-    any_edited: bool = False
-    """That holds for some object of the plan."""
+    others_stay: bool = False
+    """Some object stays that the approver was shown going back."""
 
 
 class ForeseenUndo(Value):

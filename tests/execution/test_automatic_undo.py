@@ -156,6 +156,7 @@ async def test_nothing_is_deleted_from_under_what_has_to_stay_and_half_an_undo_s
 
     assert "new (Something else that the plan wrote has to stay" in result["undoNote"]
     assert (await rig.values(maps[:1]), await rig.stays(new)) == (["old"], True)
+    assert (await rig.agent.status(plan))["undo"] == "WAITING"
 
 
 async def test_a_cancel_stops_the_undo_that_is_running(rig, maps, fails):

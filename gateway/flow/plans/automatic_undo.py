@@ -109,7 +109,7 @@ class _Undoing:
 
     async def _draft(self) -> Draft:
         """Whenever a part has to wait, the others are judged again without it."""
-        plan, any_edited = self._plan, False
+        plan, others_stay = self._plan, False
         description, terms = f"Automatic undo of plan {plan.id}, which failed.", Terms(covered_by=plan.id)
         undo = new_plan(self._actor, description, undo_of=plan.id, terms=terms, approvals=plan.approvals)
         self._held = {}
@@ -119,7 +119,7 @@ class _Undoing:
             for key, held in held_objects(each for history in histories.values() for each in history.changes).items():
                 self._hold(histories[key], held.why)
             for history in histories.values():
-                history.unattended = _as_shown(history, any_edited)
+                history.unattended = _as_shown(history, others_stay)
             chosen = {key: history for key, history in histories.items() if key not in self._held}
             draft, refusals = await draft_undo(self._services, plan, undo, chosen)
             if refusals and not draft.added:
@@ -127,7 +127,7 @@ class _Undoing:
             for history in chosen.values():
                 if obstacles := [*history.conflicts, *history.waits]:
                     self._hold(history, " ".join(obstacles))
-                    any_edited = True
+                    others_stay = True
             if not any(key in self._held for key in chosen):
                 self._taken = set(chosen)
                 self._stuck = [f"{each.target}: {text}" for each in chosen.values() for text in each.stuck]
@@ -151,6 +151,6 @@ class _Undoing:
                 self._rest_id = (await self._lifecycle.create(Call(self._actor), draft)).id
 
 
-def _as_shown(history: History, any_edited: bool) -> Unattended:
+def _as_shown(history: History, others_stay: bool) -> Unattended:
     shown = dict.fromkeys(verdict for each in history.changes if each.undo for verdict in each.undo.verdicts)
-    return Unattended(shown=tuple(shown), any_edited=any_edited)
+    return Unattended(shown=tuple(shown), others_stay=others_stay)

@@ -100,7 +100,8 @@ class Lifecycle:
     async def _with_later_undo(self, plan: Plan) -> Plan:
         if plan.undo and plan.undo.state is not UndoState.DONE:
             for later in await self._plans.undos_of(plan.id):
-                if later.status is PlanStatus.APPLIED and not later.terms.covered_by:
+                whole = not any(step.left_out for step in later.steps)
+                if later.status is PlanStatus.APPLIED and whole and not later.terms.covered_by:
                     return plan.replace(undo=plan.undo.replace(state=UndoState.SETTLED, rest_id=later.id, note=""))
         return plan
 

@@ -17,7 +17,7 @@ obstacle(change, verdict) := change.unattended.lost if {
 	change.unattended.edited
 } else := "Something else that the plan wrote has to stay, and may need this." if {
 	change.action == "delete"
-	change.unattended.any_edited
+	change.unattended.others_stay
 	not _stuck_pod(change)
 } else := _news(verdict, change.unattended.shown)
 

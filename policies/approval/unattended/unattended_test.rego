@@ -12,13 +12,13 @@ test_what_an_automatic_undo_leaves_to_a_person[name] if {
 		"at the proposal, whatever its level": [_privileged, {"unattended": {"shown": []}}, ""],
 		"the original is not undone in full": [_update, {"unattended": {"lost": "It has run."}}, "It has run."],
 		"it can't be undone itself": [_delete, {"facts": {"irreversible": "Gone."}}, destroys],
-		"a stuck pod": [_stuck, {"facts": {"irreversible": "Gone."}, "unattended": {"any_edited": true}}, ""],
+		"a stuck pod": [_stuck, {"facts": {"irreversible": "Gone."}, "unattended": {"others_stay": true}}, ""],
 		"it takes only its pods": [_delete, {"facts": object.union(lossy, {"dependents": {"Pod": 2}})}, ""],
 		"it takes a Secret": [_delete, {"facts": object.union(lossy, {"dependents": {"Secret": 1}})}, destroys],
 		"a finalizer": [_delete, {"facts": lossy, "before": {"metadata": {"finalizers": ["example.com/db"]}}}, destroys],
 		"others' edits": [_update, {"unattended": {"edited": true}}, "Others have edited it since."],
-		"an update beside what stays": [_update, {"unattended": {"any_edited": true}}, ""],
-		"a delete beside what stays": [_delete, {"unattended": {"any_edited": true}}, "Something else"],
+		"an update beside what stays": [_update, {"unattended": {"others_stay": true}}, ""],
+		"a delete beside what stays": [_delete, {"unattended": {"others_stay": true}}, "Something else"],
 		"a higher level": [_update, {"unattended": {"shown": [{"level": "LOW", "findings": []}]}}, "It is now MEDIUM"],
 		"a new finding": [_privileged, {"unattended": {"shown": [_high([])]}}, "The approver was not shown this"],
 		"a finding that was shown": [_privileged, {"unattended": {"shown": [_high([]), _high([_raised])]}}, ""],
@@ -51,7 +51,7 @@ _raised := {"rule": "privileged_pod", "effect": "raise"}
 _high(findings) := {"level": "HIGH", "findings": findings}
 
 _decide(step, changed, asked) := decision if {
-	usual := {"shown": [{"level": "MEDIUM", "findings": []}], "lost": "", "edited": false, "any_edited": false}
+	usual := {"shown": [{"level": "MEDIUM", "findings": []}], "lost": "", "edited": false, "others_stay": false}
 	change := object.union_n([step.changes[0], {"unattended": usual}, changed])
 	decision := changes.decision with input as object.union_n([step, {"changes": [change]}, asked])
 		with data.config as fixture.settings({})
