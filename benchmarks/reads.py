@@ -140,6 +140,8 @@ async def every_tool(rig):
     for size, namespace in (("1 workload", "small"), ("150 workloads", "apps")):
         place = {"namespace": namespace}
         await measure("list_workloads", size, place | {"all_pages": True}, "resources_list", **DEPLOYMENT, **place)
+        await measure("find_references", f"an account, {size}", place | {"kind": "ServiceAccount", "name": "default"})
+        await measure("find_references", f"an image, {size}", place | {"image": "app"})
     for size, series in (("1 series", 'load{pod="pod-1"}'), ("400 series", "load")):
         await measure("prometheus_query", size, {"query": series})
         await measure(

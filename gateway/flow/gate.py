@@ -98,7 +98,7 @@ async def _requested_target(
     name = (arguments[declared.name] or "") if declared.name else ""
     group = plural = ""
     if isinstance(declared.about, AnyKind):
-        group, plural = arguments["api_group"] or "", arguments["resource"] or ""
+        group, plural = arguments.get("api_group") or "", arguments[declared.about.parameter] or ""
         resource = await _discovered(call, cluster, group, plural) if cluster and plural else None
     elif isinstance(declared.about, Mapping):
         resource = declared.about[arguments["kind"]]

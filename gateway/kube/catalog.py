@@ -18,6 +18,10 @@ class _Served:
     collectable: bool
 
 
+def _called(word: str, served: list[_Served]) -> list[_Served]:
+    return [item for item in served if word in item.names] or [item for item in served if word in item.short_names]
+
+
 class Catalog:
     """Built from the items of aggregated discovery, in which a group's preferred version comes first."""
 
@@ -43,8 +47,10 @@ class Catalog:
                         served.append(_Served(resource, names, short_names, collectable))
 
     def resource(self, group: str, name: str) -> Resource:
+        """With no group it is of the core group, or else of the one group that has it."""
         if "/" in name:
             raise UnknownKind(f"{name[:80]!r} is not a resource: give the kind alone, with no subresource or name.")
+        anywhere = not group.strip() and "." not in name
         group, version = self._group_and_version(group.strip().lower())
         word, _, suffix = name.strip().lower().partition(".")
         if suffix:
@@ -55,9 +61,10 @@ class Catalog:
                 raise UnknownKind(f"{name[:80]!r} is not in the API group {group[:80]!r}. Name one group, not two.")
             group = named
         served = [item for item in self._groups.get(group, ()) if version in ("", item.resource.version)]
-        found = [item for item in served if word in item.names] or [item for item in served if word in item.short_names]
-        if found:
+        if found := _called(word, served):
             return found[0].resource
+        if anywhere and len(elsewhere := _called(word, self._preferred())) == 1:
+            return elsewhere[0].resource
         self._check_available(group, version)
         where = (
             f"the API group {(f'{group}/{version}' if version else group)[:80]!r}" if group else "the core API group"

@@ -23,8 +23,11 @@ _CLUSTER_ID = {"cluster_id": (Annotated[str, Field(max_length=300)], ...)}
 _DRY_RUN = {"dry_run": (Annotated[bool, Field(description="Only rehearse")], False)}
 
 
+@dataclass(frozen=True)
 class AnyKind:
-    """The arguments `api_group` and `resource` name the kind."""
+    """This parameter names the kind, with `api_group` if the tool has that."""
+
+    parameter: str = "resource"
 
 
 ANY_KIND = AnyKind()
@@ -87,7 +90,7 @@ def _declared(function: Callable[..., Any], about: About, name: str | None) -> D
     """A declaration that doesn't fit the function fails at import, or the policy would be told less than is so."""
     needed = {name} if name else set()
     if isinstance(about, AnyKind):
-        needed |= {"api_group", "resource", "namespace"}
+        needed |= {about.parameter, "namespace"}
     elif isinstance(about, Mapping):
         needed |= {"kind", *("namespace" for each in about.values() if each.namespaced)}
     elif about and about.namespaced:

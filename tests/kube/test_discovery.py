@@ -81,6 +81,8 @@ async def test_every_name_that_kubectl_lists_finds_its_kind(cluster, known):
         ("autoscaling/v1", "hpa", "autoscaling/v1"),
         (" Apps ", "Deploy.apps", "apps/v1"),
         ("", "events", "v1"),
+        ("", "deployments", "apps/v1"),
+        ("", "HPA", "autoscaling/v2"),
         ("v1", "po", "v1"),
         ("core", "pod", "v1"),
     ],
@@ -92,7 +94,7 @@ async def test_groups_and_versions_are_read_as_people_write_them(known, group, n
 @pytest.mark.parametrize(
     ("group", "name", "advice"),
     [
-        ("", "deployments", r"core API group. Did you mean deployments \(apiGroup 'apps'\)\?"),
+        ("core", "deployments", r"core API group. Did you mean deployments \(apiGroup 'apps'\)\?"),
         ("apps", "pods", r"Did you mean pods \(apiGroup ''\)"),
         ("apps", "deploymnets", r"Did you mean deployments"),
         ("extensions", "ingresses", r"apiGroup 'networking.k8s.io'"),

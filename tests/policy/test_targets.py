@@ -46,6 +46,8 @@ CALLS = [
     ("get_k8s", NAMED | {"apiGroup": "", "resource": "Node"}, A_NODE),
     ("get_k8s", {"apiGroup": "", "resource": "ns", "name": "it"}, ("", "namespaces", "it", "it")),
     ("get_k8s", NAMED | {"apiGroup": "no.example", "resource": "Odd"}, ("no.example", "Odd", "nowhere", "it")),
+    ("find_references", WORKLOAD, A_SET),
+    ("find_references", HOME | {"image": "nginx"}, NO_KIND),
     ("check_permission", HOME | {"apiGroup": "", "resource": "pods/log", "verb": "get"}, ("", "pods", "nowhere", "")),
     ("apply_k8s", HOME | apply(configmap("it", "nowhere"))["args"], NO_KIND),
     ("list_workloads", HOME, NO_KIND),
@@ -105,7 +107,7 @@ async def test_an_edit_about_pods_holds_for_every_tool_that_reads_one(cluster, n
         ({"about": NODES, "name": "name"}, "parameters: name."),
         ({"about": PODS, "name": "node_name"}, "parameters: namespace."),
         ({"about": WORKLOADS, "name": None}, "parameters: kind, namespace."),
-        ({"about": ANY_KIND, "name": None}, "parameters: api_group, namespace, resource."),
+        ({"about": ANY_KIND, "name": None}, "parameters: namespace, resource."),
     ],
 )
 def test_a_tool_must_declare_a_target_that_fits_its_parameters(decorator, target, cause):

@@ -60,6 +60,9 @@ def reads(namespace, objects):
     yield from ((tool, {"name": "pod", **here}) for tool in ("get_pod", "get_pod_logs"))
     yield from ((tool, here) for tool in ("list_workloads", "list_endpoints", "list_events", "get_pod_metrics"))
     yield from ((tool, {}) for tool in ("list_clusters", "list_namespaces", "get_node_metrics", "prometheus_buildinfo"))
+    yield from (
+        ("find_references", {**wanted, **here}) for wanted in ({"kind": "Pod", "name": "pod"}, {"image": "app"})
+    )
     yield "check_permission", {"apiGroup": "", "resource": "secrets", "verb": "get", **here}
     yield "prometheus_query", {"query": "up"}
     yield "prometheus_query_range", {"query": "up", "start": "0", "end": "60", "step": "30"}

@@ -30,7 +30,7 @@ async def test_the_list_is_as_in_its_snapshot_and_under_20_kb(listed):
 
     assert text == (SNAPSHOTS / f"{mode}.json").read_text(), "Run `make docs`."
     assert len(json.dumps(json.loads(text), separators=(",", ":"), ensure_ascii=False).encode()) < 20_000
-    assert len(tools) == {"force_approval": 20 + 8, "direct": 20 + 11}[mode]
+    assert len(tools) == {"force_approval": 21 + 8, "direct": 21 + 11}[mode]
 
 
 async def test_every_client_can_take_the_schemas(listed):

@@ -1,0 +1,146 @@
+"""What refers to an object or to an image, as far as the caller may read."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Iterator
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from gateway.graph.edges import RUN_PODS, Link, edges_to, outgoing
+from gateway.graph.loader import Found, Loader, Node
+from gateway.graph.state import Incoming, State, joined
+from gateway.graph.workloads import follows_a_workload, title
+from gateway.kube.lists import Selectors
+from gateway.kube.reader import Reader
+from gateway.model.errors import Code, Failure
+from gateway.model.kubernetes import resources as kinds
+from gateway.model.kubernetes.image import Image
+from gateway.model.kubernetes.objects import Obj, dig
+from gateway.model.kubernetes.selectors import selector_text
+from gateway.model.kubernetes.workloads import finished, images, pod_spec
+from gateway.model.target import Resource, Target
+from gateway.model.text import counted, some
+from gateway.tools.listing import gather
+
+T = TypeVar("T")
+
+_HUB = "docker.io/library/", "docker.io/"
+
+
+class Reference(NamedTuple):
+    namespace: str
+    kind: str
+    name: str
+    relation: str
+    detail: str
+
+
+class References(NamedTuple):
+    found: list[Reference]
+    skipped: list[str]
+    """The kinds that could not be listed."""
+    exists: bool | None = None
+
+
+async def to_object(cluster: Reader, target: Target) -> References:
+    """An object that is absent can have references too."""
+    skipped: list[str] = []
+    state = State(Loader(cluster))
+    # A Secret's own content adds nothing, and often may not be read.
+    read = await _unless_refused(cluster.find(target), f"{target.resource.kind} {target.name} itself", skipped)
+    incoming, earlier = await asyncio.gather(state.incoming(target, read), _earlier_revisions(state, target))
+    links: dict[tuple[str, str, str, str], list[Link]] = defaultdict(list)
+    for each in incoming.nodes:
+        links[*_named(each.source), each.relation].append(each.link)
+    found = [Reference(*key, _detail(own)) for key, own in links.items()]
+    behind = {key for each in earlier.nodes if (key := (*_named(each.source), str(each.relation))) not in links}
+    found += (Reference(*key, "only in an earlier revision, which still has pods") for key in behind)
+    return References(
+        found, [*skipped, *dict.fromkeys(incoming.unknown + earlier.unknown)], None if skipped else read is not None
+    )
+
+
+async def _earlier_revisions(state: State, target: Target) -> Found[Incoming]:
+    """A Deployment's template says nothing of the pods that a rollout has yet to replace."""
+    if not (target.namespace and any(kinds.REPLICA_SETS in edge.sources for edge in edges_to(target.resource.type))):
+        return Found([])
+    rolling = [
+        Selectors(selector_text(obj["spec"]["selector"]))
+        for _, obj in (await state.objects(kinds.DEPLOYMENTS, target.namespace)).nodes
+        if dig(obj, "status", "replicas") != dig(obj, "status", "updatedReplicas")
+    ]
+    revisions = joined(
+        await asyncio.gather(*(state.objects(kinds.REPLICA_SETS, target.namespace, each) for each in rolling))
+    )
+    found = [
+        Incoming(edge.relation, node, link)
+        for node in revisions.nodes
+        for edge, link in outgoing(kinds.REPLICA_SETS.type, node.obj)
+        if dig(node.obj, "status", "replicas") and edge.key(node.target, link) == target.key
+    ]
+    return Found(found, revisions.unknown)
+
+
+async def to_image(cluster: Reader, namespace: str | None, wanted: Image) -> References:
+    """Pods are read as well as templates: a sidecar may be injected, and a rollout may be stuck."""
+    skipped: list[str] = []
+
+    def matches(resource: Resource, obj: Obj) -> list[tuple[tuple[str, str, str], str]]:
+        if finished(obj) or (resource != kinds.PODS and follows_a_workload(obj)):
+            return []
+        node = Node(Target(cluster.id, resource, obj["metadata"]["namespace"], obj["metadata"]["name"]), obj)
+        return [(_named(node), each) for each in set(images(pod_spec(obj) or {}).values()) if _is(wanted, each)]
+
+    async def of_kind(resource: Resource) -> Counter[tuple[tuple[str, str, str], str]]:
+        listing = gather(cluster, resource, namespace, Selectors(), partial(matches, resource))
+        kept, refusals = await _unless_refused(listing, resource.plural, skipped) or ([], [])
+        skipped.extend([f"{resource.plural} in {counted(len(refusals), 'namespace')}"] if refusals else [])
+        return Counter(match for own in kept for match in own)
+
+    # A ReplicaSet has a Deployment, or else pods that name it.
+    templated = [each for each in RUN_PODS if each not in (kinds.PODS, kinds.REPLICA_SETS)]
+    pods, *others = await asyncio.gather(*map(of_kind, (kinds.PODS, *templated)))
+    templates = {key for each in others for key in each}
+    found = []
+    for key in templates | pods.keys():
+        owner, image = key
+        only = "" if key in templates or owner[1] == "Pod" else ", and not in its template"
+        found.append(Reference(*owner, "runs", f"{image} in {counted(pods[key], 'pod')}{only}"))
+    return References(found, skipped)
+
+
+def _is(wanted: Image, reference: str) -> bool:
+    """What is left out of `wanted` matches anything: the registry and folders, the tag, the digest."""
+    image = Image.parse(reference)
+    name = wanted.repository.removeprefix(_HUB[0]).removeprefix(_HUB[1])
+    tag = image.tag or ("" if image.digest else "latest")
+    named = not name or f"/{image.repository}".endswith(f"/{name}")
+    return named and wanted.tag in ("", tag) and wanted.digest in ("", image.digest)
+
+
+def _named(node: Node) -> tuple[str, str, str]:
+    kind, _, name = title(node).partition(" ")
+    return node.target.namespace, kind, name
+
+
+def _detail(links: list[Link]) -> str:
+    def said() -> Iterator[str]:
+        if parts := sorted({part for link in links for part in link.parts}):
+            yield f"needs {some(parts, 10)}"
+        yield from (selector_text(link.selector) or "every pod" for link in links if link.selector is not None)
+        if all(link.optional for link in links):
+            yield "optional"
+        if any(link.read_once for link in links):
+            yield "read at start"
+
+    return "; ".join(said())
+
+
+async def _unless_refused(reading: Awaitable[T], what: str, skipped: list[str]) -> T | None:
+    try:
+        return await reading
+    except Failure as failure:
+        if failure.code is not Code.FORBIDDEN:
+            raise
+        skipped.append(what)
+        return None
