@@ -27,6 +27,7 @@ SUITES = {
     "pages": pages.plan_page,
     "approval": plans.approval,
     "undo": plans.undo,
+    "releases": plans.releases,
     "trail": pages.long_trail,
     "commands": commands.every_command,
     "replica": load.replica,

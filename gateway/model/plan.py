@@ -71,10 +71,11 @@ class AutomaticUndo(Value):
 
     @property
     def in_words(self) -> str:
-        waiting = "Part of what it changed has been put back." if self.plan_id else "Nothing has been put back."
+        back = "Part of what it changed has been put back." if self.plan_id else "Nothing has been put back."
+        rest = "waits, as an undo of its own" if self.rest_id else "is for a person to look at"
         return {
             UndoState.DONE: "All that it changed has been put back.",
-            UndoState.WAITING: f"{waiting} The rest waits for a person.",
+            UndoState.WAITING: f"{back} The rest {rest}.",
             UndoState.OWED: "Its undo is still owed: what it changed has not all been put back.",
             UndoState.SETTLED: "What was not put back by itself has had an undo of its own since.",
         }[self.state]

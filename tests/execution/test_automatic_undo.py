@@ -214,6 +214,16 @@ async def test_an_outage_is_waited_out_and_an_undo_that_fails_is_owed(rig, maps,
     assert "Its undo is still owed" in await rig.approver.reads(plan)
 
 
+async def test_a_write_that_got_no_answer_and_may_yet_land_is_not_called_undone(rig, maps):
+    plan = await rig.approved(set_value(maps[0]), set_value(maps[1]), onFailure="undo")
+    rig.at_write("answer", "b", status=504)
+
+    result = await rig.agent.apply(plan)
+
+    assert (result["undo"], await rig.values(maps[:2])) == ("WAITING", ["old", "old"])
+    assert "b (Its write got no answer" in result["undoNote"]
+
+
 async def test_an_approval_does_not_hold_for_other_terms(rig, maps):
     plan = await rig.approved(set_value(maps[0]))
     token, plans = await rig.agent.token(plan), rig.gateway.store.plans

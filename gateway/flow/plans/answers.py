@@ -122,7 +122,7 @@ def _undo(undo: AutomaticUndo) -> Obj:
         advice = "Check the result, and mend the cause."
     elif undo.rest_id:
         answer["restPlanId"] = undo.rest_id
-        advice = "restPlanId proposes that: give the person its reviewUrl."
+        advice = "That is restPlanId: give the person its reviewUrl."
     else:
         advice = "Tell the person; undo_plan proposes what can still be undone."
     return answer | {"next": f"It failed. {undo.in_words} {advice}"}

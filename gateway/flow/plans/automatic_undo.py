@@ -62,7 +62,7 @@ class _Undoing:
             return self.outcome(UndoState.DONE, " ".join(self._stuck))
         await self._propose_rest()
         return self.outcome(
-            UndoState.WAITING, " ".join([f"What waits: {some(self._held.values(), 10)}.", *self._stuck])
+            UndoState.WAITING, " ".join([f"What is left: {some(self._held.values(), 10)}.", *self._stuck])
         )
 
     def outcome(self, state: UndoState, note: str) -> AutomaticUndo:
@@ -121,6 +121,7 @@ class _Undoing:
             for history in histories.values():
                 history.unattended = _as_shown(history, others_stay)
             chosen = {key: history for key, history in histories.items() if key not in self._held}
+            unconfirmed = [key for key, history in chosen.items() if history.unconfirmed]
             draft, refusals = await draft_undo(self._services, plan, undo, chosen)
             if refusals and not draft.added:
                 raise refusals[0]
@@ -130,6 +131,8 @@ class _Undoing:
                     others_stay = True
             if not any(key in self._held for key in chosen):
                 self._taken = set(chosen)
+                for key in (key for key in unconfirmed if not chosen[key].drafted):
+                    self._hold(chosen[key], "Its write got no answer, and may yet land. Read it again")
                 self._stuck = [f"{each.target}: {text}" for each in chosen.values() for text in each.stuck]
                 return draft
             del draft, histories, chosen
