@@ -1,0 +1,85 @@
+"""What working out a change's consequences costs, in a large namespace of a distant cluster."""
+
+import asyncio
+from collections import Counter
+from functools import partial
+from statistics import median
+
+from benchmarks import objects, relay
+from benchmarks.measure import table, timed
+from tests.harness import steps
+from tests.harness.cluster import configmap, eventually, service
+from tests.harness.gateway import gateway_process
+from tests.harness.proxy import FaultProxy
+
+NAMESPACE = "connected"
+_APPS, _REPLICAS = 150, 10
+
+
+def _app(number, **more):
+    app = objects.application(f"app-{number:03}", NAMESPACE, _REPLICAS, **more)
+    app["spec"]["template"]["spec"]["containers"][0]["envFrom"] = [{"configMapRef": {"name": f"app-{number:03}"}}]
+    return app
+
+
+def _service(number, port=8080):
+    return service(f"app-{number:03}", NAMESPACE, ports=[{"port": 80, "targetPort": port}], clusterIP="None")
+
+
+async def _fill(rig):
+    maps = [configmap(f"app-{number:03}", NAMESPACE, mode="fast") for number in range(_APPS)]
+    await objects.fill(rig.cluster, NAMESPACE, [*maps, *map(_app, range(_APPS)), *map(_service, range(_APPS))])
+
+    async def running():
+        await asyncio.sleep(2)
+        found = await rig.cluster.list("Deployment", NAMESPACE)
+        return all(each["status"].get("readyReplicas") == _REPLICAS for each in found)
+
+    await eventually(running, timeout=900)
+
+
+async def _proposal(rig, step, client=None):
+    client = client or rig.ours
+    timing = await timed(partial(rig.propose, step, client=client))
+    await client.call("cancel_plan", planId=timing.result["planId"])
+    return timing
+
+
+async def in_a_large_namespace(rig, rounds=7):
+    await rig.once(_fill)
+    settings = configmap("app-000", NAMESPACE)
+    proposals = {
+        "A new image": steps.retag(NAMESPACE, "app-000", "2.0.0"),
+        "Scale to zero": steps.scale(NAMESPACE, "app-000", 0),
+        "A Service's selector": steps.patch(_service(0), {"spec": {"selector": {"app": "typo"}}}),
+        "A ConfigMap's value": steps.patch(settings, {"data": {"mode": "slow"}}),
+        "A new Deployment": steps.apply(objects.application("new", NAMESPACE, 1)),
+        "Delete a ConfigMap": steps.delete(settings),
+        "Delete a Deployment": steps.delete(_app(0)),
+    }
+    rows = []
+    async with rig.distant() as far:
+        for title, step in proposals.items():
+            _, *timings = [await _proposal(far, step) for _ in range(1 + rounds)]
+            ms = median(each.ms for each in timings)
+            rows.append([title, ms, ms / 1000 / relay.ROUND_TRIP, len(timings[-1].result["steps"][0]["warnings"])])
+    where = f"among {_APPS} Deployments and {_APPS * _REPLICAS:,} pods"
+    table(f"One object, {where}, 20 ms away", ["Proposal", "ms", "In round trips", "Warnings"], rows)
+
+    changes = [
+        *(_app(number, tag="2.0.0") for number in range(_APPS)),
+        *(_service(each, "http") for each in range(_APPS)),
+    ]
+    async with (
+        FaultProxy.start(rig.sandbox, rig.folder) as proxy,
+        gateway_process(rig.folder / "counted", proxy.kubeconfig) as gateway,
+    ):
+        await _proposal(rig, steps.apply(*changes), await rig.client(gateway))
+    # The tool itself lists the objects that it changes, with a limit of its own.
+    lists = (each for each in proxy.seen("GET", f"/{NAMESPACE}/") if each.query.get("limit") != str(_APPS * 3 // 2))
+    counts = Counter(each.raw_path for each in lists)
+    table(
+        f"A proposal of {len(changes)} changes there",
+        ["Look-ups", "The most repeats of one"],
+        [[len(counts), max(counts.values())]],
+    )
