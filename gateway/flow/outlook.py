@@ -15,6 +15,7 @@ from gateway.graph.state import State
 from gateway.kube.together import together
 from gateway.model.change import Action, Change, ChangeFailed, Ref, Rehearsal
 from gateway.model.errors import Failure
+from gateway.model.kubernetes.resources import BUDGETS, SERVICES, WORKLOADS
 from gateway.operations import operation_of
 
 _SECONDS_GOOD = 5
@@ -30,8 +31,12 @@ def start_loading(changes: Iterable[Change], loaders: Mapping[str, Loader]) -> N
     deleted = {(target.resource, target.place): target for target, removal in targets if removal is Action.DELETE}
     for target in deleted.values():
         loader = loaders[target.cluster]
-        loader.soon(("dependents", target.namespace), partial(loader.family, target.namespace or None))
+        loader.soon(("dependents", target.namespace), partial(loader.family, target.namespace or None, abridge=True))
         loader.soon(("users", target.resource, target.namespace), partial(State(loader).incoming, target, needed=True))
+        if target.resource in WORKLOADS.values():
+            for kind in (SERVICES, BUDGETS):
+                loader.soon((kind, target.namespace), partial(loader.objects, kind, target.namespace))
+            loader.soon(("workloads", target.namespace), partial(State(loader).workloads, target.namespace))
 
 
 class Outlook:

@@ -7,20 +7,24 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from gateway import memory
 from gateway.graph.edges import holders, owners
-from gateway.kube.lists import Selectors
+from gateway.kube.lists import Selectors, Span
 from gateway.kube.reader import Reader
 from gateway.model.errors import OUTAGES, Code, Failure
-from gateway.model.kubernetes.objects import Obj, uid_of
-from gateway.model.kubernetes.resources import BUILT_IN_GROUPS
+from gateway.model.kubernetes.objects import Obj, dig, uid_of
+from gateway.model.kubernetes.resources import BUILT_IN_GROUPS, DEPLOYMENTS, PODS, REPLICA_SETS
 from gateway.model.target import Key, Resource, Target
 
 T = TypeVar("T")
 
+REVISION_LABEL = "pod-template-hash"
 EVERY = Selectors()
+OF_NO_DEPLOYMENT = Selectors(label=f"!{REVISION_LABEL}")
+"""Of pods. A Deployment says all there is to say of its own, and they are most of a namespace."""
 
 _AT_ONCE = 48
 """Enough for all the kinds of a namespace in one round trip."""
 _MOST = 20_000
+_MOST_SEARCHES = 2
 _SECONDS = 20.0
 # Records and views of other objects, which nobody misses.
 _PASSING = frozenset({"Event", "Endpoints", "EndpointSlice", "IPAddress"})
@@ -49,6 +53,8 @@ class Family(NamedTuple):
     unknown: tuple[str, ...]
     in_doubt: frozenset[str]
     """The kinds that could not be listed, and those of objects that hang from something of such a kind."""
+    abridged: bool
+    """It leaves out the pods of Deployments, which `Loader.pods_of` has."""
 
 
 def children_of(nodes: Iterable[Node]) -> Children:
@@ -85,6 +91,7 @@ class Loader:
         """Of what is unknown, that which depends on something that runs in the cluster: a webhook, or another API."""
         self.borrowed: set[tuple[str, str]] = set()
         """The kinds that were read as the gateway. The caller must not hear their objects' names."""
+        self._searches = 0
         self._slots = asyncio.Semaphore(_AT_ONCE)
 
     async def objects(
@@ -147,8 +154,12 @@ class Loader:
         catalog = await self._once("catalog", self.reader.catalog)
         return next((each for each in catalog.resources() if each.type == resource.type), None)
 
-    async def family(self, namespace: str | None) -> Family:
+    async def family(self, namespace: str | None, *, abridge: bool = False) -> Family:
         """From the metadata of all that is in a namespace or, with None, in the cluster."""
+
+        async def of_kind(kind: Resource) -> Found[Node]:
+            others = await self._pods_beside_deployments(namespace) if abridge and namespace and kind == PODS else None
+            return others or await self.objects(kind, namespace, metadata_only=True)
 
         async def look() -> Family:
             catalog = await self._once("catalog", self.reader.catalog)
@@ -157,16 +168,50 @@ class Loader:
                 for kind in catalog.collectable()
                 if (kind.namespaced or not namespace) and kind.kind not in _PASSING
             ]
-            parts = await asyncio.gather(*(self.objects(kind, namespace, metadata_only=True) for kind in listed))
+            parts = await asyncio.gather(*map(of_kind, listed))
             nodes = [node for part in parts for node in part.nodes]
             silent = sorted({group for group, _ in catalog.unavailable if not group.endswith(_STORES_NOTHING)})
             unlisted = {kind.kind for kind, part in zip(listed, parts, strict=True) if part.unknown}
             self.extensions.update(absent := [f"the kinds of {each}" for each in silent])
             unknown = *(each for part in parts for each in part.unknown), *absent
             children = children_of(nodes)
-            return Family(children, unknown, frozenset(unlisted | _hanging(nodes, children, unlisted, silent)))
+            in_doubt = frozenset(unlisted | _hanging(nodes, children, unlisted, silent))
+            abridged = bool(abridge and namespace and await self._pods_beside_deployments(namespace))
+            if abridged and REPLICA_SETS.kind in in_doubt:
+                return await self.family(namespace)
+            return Family(children, unknown, in_doubt, abridged)
 
-        return await self._once(("family", namespace), look)
+        return await self._once(("family", namespace, abridge), look)
+
+    async def pods_of(self, replica_sets: list[Node]) -> Found[Node]:
+        """Those that an abridged family leaves out, and perhaps more. They are all of one namespace."""
+        revisions = sorted({dig(each.obj, "metadata", "labels", REVISION_LABEL) for each in replica_sets} - {None})
+        if not revisions:
+            return Found([])
+        # The server goes through all of a namespace's pods for each selector.
+        self._searches += 1
+        narrowed = Selectors(label=f"{REVISION_LABEL} in ({','.join(revisions)})")
+        selectors = narrowed if self._searches <= _MOST_SEARCHES else EVERY
+        return await self.objects(PODS, replica_sets[0].target.namespace, selectors=selectors, metadata_only=True)
+
+    async def _pods_beside_deployments(self, namespace: str) -> Found[Node] | None:
+        """None unless the Deployments count every other pod as theirs, so that nothing else can be its only owner."""
+
+        async def total() -> int | None:
+            try:
+                async with self._slots, memory.timeout(_SECONDS):
+                    first = await self.reader.chunk(PODS, namespace, EVERY, Span(1), metadata_only=True)
+            except (Failure, TimeoutError):
+                return None  # The whole list will say what is wrong.
+            return None if first.remaining is None else len(first.items) + first.remaining
+
+        count, others, deployments = await asyncio.gather(
+            self._once(("pods", namespace), total),
+            self.objects(PODS, namespace, selectors=OF_NO_DEPLOYMENT),
+            self.objects(DEPLOYMENTS, namespace),
+        )
+        theirs = sum(dig(each.obj, "status", "replicas") or 0 for each in deployments.nodes)
+        return others if not others.unknown and count == len(others.nodes) + theirs else None
 
     def _missed(self, resource: Resource, failure: Failure) -> Found[Node]:
         if resource.group not in BUILT_IN_GROUPS:

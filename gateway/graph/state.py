@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gateway.graph.edges import BINDINGS, RUN_PODS, Edge, Link, Relation, edges_to, owners
-from gateway.graph.loader import EVERY, Found, Loader, Node, Once
+from gateway.graph.loader import EVERY, OF_NO_DEPLOYMENT, Found, Loader, Node, Once
 from gateway.graph.planned import Planned
 from gateway.graph.workloads import Workload, follows_a_workload, labels_of, workloads_of
 from gateway.kube.lists import Selectors
@@ -22,8 +22,6 @@ from gateway.model.kubernetes.selectors import selects
 from gateway.model.kubernetes.workloads import pod_template
 from gateway.model.target import Key, Resource, Target
 
-# A Deployment says all there is to say of its pods, and they are most of a namespace.
-_OF_NO_DEPLOYMENT = Selectors(label="!pod-template-hash")
 _RBAC = (kinds.ROLES, *BINDINGS)
 
 
@@ -82,7 +80,7 @@ class State:
 
     async def workloads(self, namespace: str | None, pod_labels: Iterable[str] = ()) -> Found[Workload]:
         """A Deployment's single pods are looked at only if they have one of `pod_labels`."""
-        selectors = _OF_NO_DEPLOYMENT, *(Selectors(label=label) for label in sorted(pod_labels))
+        selectors = OF_NO_DEPLOYMENT, *(Selectors(label=label) for label in sorted(pod_labels))
 
         async def look() -> Found[Workload]:
             plain = (self.objects(kind, namespace) for kind in RUN_PODS if kind not in (kinds.PODS, kinds.REPLICA_SETS))

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gateway.graph.edges import holders, owners
-from gateway.graph.loader import Children, Found, Loader, Node
+from gateway.graph.loader import Children, Found, Loader, Node, children_of
 from gateway.graph.planned import Planned, is_new
 from gateway.masking.masks import Masks
 from gateway.model.change import Rehearsal
 from gateway.model.kubernetes.objects import Obj, controller_of, uid_of
-from gateway.model.kubernetes.resources import BUILT_IN_GROUPS, NAMESPACES, WORKLOADS
+from gateway.model.kubernetes.resources import BUILT_IN_GROUPS, NAMESPACES, REPLICA_SETS, WORKLOADS
 from gateway.model.target import Key, Resource
 
 _MADE_BY_WORKLOADS = frozenset({"Pod", "ReplicaSet", "ControllerRevision", "Job"})
@@ -47,18 +47,28 @@ class Graph:
         nodes = self.planned.laid_over(live.nodes, self.change.target.cluster, resource, namespace, self.change.ref)
         return Found([node for node in nodes if name in (None, node.target.name)], live.unknown)
 
-    async def cascade(self, *, orphan: bool) -> Cascade:
+    async def cascade(self, *, orphan: bool, abridge: bool = True) -> Cascade:
         """What follows from deleting the change's object: all that it holds, and all that is left with no owner.
 
         A namespaced object can own only what is in its namespace. Any other can own anything.
         """
         root = Node(self.change.target, self.change.effect.before or {})
-        family = await self.loader.family(root.target.namespace or None)
+        family = await self.loader.family(root.target.namespace or None, abridge=abridge)
         live, unknown = [family.children], family.unknown
         if root.target.resource.same_as == NAMESPACES.type and unknown:
             # Rights that end at a namespace's border still show what is inside it.
             inside = await self.loader.family(root.target.name)
             live, unknown = [*live, inside.children], (*inside.unknown, "what it owns elsewhere")
+        taken, staying = self._follow(root, live, orphan=orphan)
+        if family.abridged and (sets := [node for node in (root, *taken) if node.target.resource == REPLICA_SETS]):
+            pods = await self.loader.pods_of(sets)
+            taken, staying = self._follow(root, [*live, children_of(pods.nodes)], orphan=orphan)
+            if pods.unknown or sum(node.target.resource == REPLICA_SETS for node in (root, *taken)) > len(sets):
+                return await self.cascade(orphan=orphan, abridge=False)
+        return Cascade(taken, staying, unknown, family.in_doubt)
+
+    def _follow(self, root: Node, live: list[Children], *, orphan: bool) -> tuple[list[Node], list[Node]]:
+        """What goes with an object, and what only loses it as an owner."""
         taken, gone, pending = {root.target.key: root}, {uid_of(root.obj)}, [root]
         released: dict[Key, Node] = {}
         while pending:
@@ -77,7 +87,7 @@ class Graph:
                 elif owned and parent is root:
                     released[child.target.key] = child
         staying = [node for key, node in released.items() if key not in taken]
-        return Cascade(list(taken.values())[1:], staying, unknown, family.in_doubt)
+        return list(taken.values())[1:], staying
 
     def identity(self, node: Node) -> str:
         """An object's UID, or "" if the plan has yet to create it: each rehearsal of that draws a new one."""

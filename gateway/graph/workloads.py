@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gateway.graph.edges import RUN_PODS
-from gateway.graph.loader import Node
+from gateway.graph.loader import REVISION_LABEL, Node
 from gateway.model.kubernetes import resources as kinds
 from gateway.model.kubernetes.objects import Obj, controller_of, dig, terminating, uid_of
 from gateway.model.kubernetes.selectors import selects
@@ -66,7 +66,7 @@ def title(node: Node) -> str:
     controller = controller_of(node.obj) if node.target.resource in (kinds.PODS, kinds.REPLICA_SETS) else None
     if not controller:
         return f"{node.target.resource.kind} {node.target.name}"
-    revision = labels_of(node.obj).get("pod-template-hash")
+    revision = labels_of(node.obj).get(REVISION_LABEL)
     if controller["kind"] == "ReplicaSet" and controller["name"].endswith(f"-{revision}"):
         return f"Deployment {controller['name'].removesuffix(f'-{revision}')}"
     return f"{controller['kind']} {controller['name']}"

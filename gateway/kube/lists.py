@@ -41,11 +41,14 @@ class Chunk(Generic[T]):
     """Where the next chunk starts; "" after the last."""
     version: str
     columns: tuple[str, ...] = ()
+    remaining: int | None = None
+    """How many items follow, where the server says so."""
 
     @classmethod
     def of(cls, answer: Obj, items: list[T], columns: tuple[str, ...] = ()) -> "Chunk[T]":
         metadata = answer.get("metadata") or {}
-        return cls(items, metadata.get("continue", ""), metadata.get("resourceVersion", ""), columns)
+        token, version = metadata.get("continue", ""), metadata.get("resourceVersion", "")
+        return cls(items, token, version, columns, metadata.get("remainingItemCount") if token else 0)
 
 
 def parameters(selectors: Selectors, span: Span | None) -> dict[str, str]:

@@ -21,7 +21,7 @@ from tests.harness.steps import apply, delete, patch, restart, retag, scale, ste
 from tests.writes.support import drain, evict, sweep, thing, unique, with_metadata
 
 NO_ENDPOINTS = "raise lost_endpoints: Service web has 3 endpoints now, and will have none."
-STOPS = "warn pods_not_replaced: Its 3 pods stop, and nothing replaces them."
+STOPS = "warn pods_not_replaced: It stops 3 pods, which nothing replaces."
 RESTART = "warn needs_restart: A new value reaches Deployment web (3 pods) only after a restart."
 DB_IN_USE = "raise in_use: CronJob report and Deployment web use Secret db."
 CONTAINER = "/spec/template/spec/containers/0"

@@ -3,7 +3,7 @@
 from gateway.graph import loader
 from gateway.model.change import Budget
 from gateway.model.principal import Identity
-from tests.harness.cluster import configmap, daemonset, deployment, eventually, job, statefulset
+from tests.harness.cluster import configmap, daemonset, deployment, eventually, job, pod, statefulset
 from tests.harness.steps import apply, delete, patch, restart, retag, scale
 from tests.writes.support import (
     add_budget,
@@ -79,6 +79,14 @@ async def test_a_delete_lists_what_it_takes_with_it(cluster, namespace, facts, a
     assert taken.budgets == (Budget(name="web", disruptions_allowed=1),)
     assert (await facts(sweep(namespace, "deploy", "apps", propagationPolicy="Orphan"))).dependents == {}
     assert "Takes with it 2 Pods" in await approver.page(await agent.propose(delete(web)))
+
+
+async def test_a_pod_that_only_looks_like_a_deployments_goes_with_its_owner(cluster, namespace, facts):
+    owner, _ = await cluster.apply([configmap("owner", namespace), deployment("web", namespace)])
+    await cluster.rolled_out("Deployment", "web", namespace)
+    await cluster.apply(owned(pod("copy", namespace, labels={"pod-template-hash": "abc"}), owner))
+
+    assert (await facts(delete(owner))).examples == ("Pod copy",)
 
 
 async def test_a_cluster_wide_owner_lists_what_it_owns_anywhere(cluster, namespace, leftovers, agent, approver):

@@ -16,10 +16,8 @@ warn contains finding.saying(rego.metadata.chain(), change, message) if {
 	message := _loss(change)
 }
 
-_loss(change) := sprintf("Its %s %s, and nothing replaces %s.", [running, verb, them]) if {
-	number := change.facts.stopped
-	running := words.counted(number, "pod")
-	[verb, them] := words.verb(number, ["stops", "it"], ["stop", "them"])
+_loss(change) := sprintf("It stops %s, which nothing replaces.", [running]) if {
+	running := words.counted(change.facts.stopped, "pod")
 } else := "No controller manages this pod, so nothing will replace it." if {
 	change.facts.bare
 }

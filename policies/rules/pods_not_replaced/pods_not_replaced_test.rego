@@ -4,7 +4,7 @@ import data.lib.fixture
 import data.rules.pods_not_replaced
 
 test_a_workloads_pods_are_counted if {
-	_found(fixture.with_facts(_step, {"stopped": 3})) == {"Its 3 pods stop, and nothing replaces them."}
+	_found(fixture.with_facts(_step, {"stopped": 3})) == {"It stops 3 pods, which nothing replaces."}
 	_found(_step) == set()
 }
 
