@@ -8,7 +8,20 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks import commands, first_reads, health, jobs, load, memory, pages, plans, policy, reads, writes
+from benchmarks import (
+    commands,
+    consequences,
+    first_reads,
+    health,
+    jobs,
+    load,
+    memory,
+    pages,
+    plans,
+    policy,
+    reads,
+    writes,
+)
 from benchmarks.rig import Rig
 
 # In this order, so that the largest inputs weigh on nothing that follows.
@@ -30,6 +43,7 @@ SUITES = {
     "releases": plans.releases,
     "trail": pages.long_trail,
     "commands": commands.every_command,
+    "consequences": consequences.in_a_large_namespace,
     "replica": load.replica,
     "paging": load.paging,
     **memory.SUITES,
