@@ -10,7 +10,7 @@ from playwright.async_api import expect
 
 from tests.harness.browser import DESKTOP, PHONE, axe_source, barriers, tab_to
 from tests.harness.cluster import configmap, deployment, node, on_node, pod
-from tests.harness.steps import apply, delete, patch, scale, step
+from tests.harness.steps import apply, delete, patch, retag, scale, step
 from tests.harness.users import PASSWORD
 
 HOSTILE = '<img src=x onerror="alert(1)"></pre>\x1b[2J\u202egnp.exe'
@@ -200,9 +200,11 @@ async def test_an_agent_s_text_stays_visible_text_on_every_page(cluster, namespa
 async def test_axe_finds_nothing_on_any_page(cluster, namespace, agent, approver, open_page, size, scheme):
     old = configmap("x" * 200, namespace)
     await cluster.apply([deployment("cart", namespace, 1), old])
-    done = await agent.carry_out(approver, scale(namespace, "cart", 2))
-    steps = scale(namespace, "cart", 0), delete(old), apply(deployment("new", namespace, 0, "app:latest"))
-    pending = await agent.propose(*steps, description="Why\n" * 30)
+    failed = await agent.propose(retag(namespace, "cart", "2-crash", wait=60), onFailure="undo")
+    await approver.approve(failed)
+    assert (await agent.apply(failed))["undo"] == "DONE"
+    steps = scale(namespace, "cart", 0), delete(old), apply(deployment("new", namespace, 0, "app:latest"), wait=60)
+    pending = await agent.propose(*steps, description="Why\n" * 30, onFailure="undo", notBefore="now+5h")
     page, found = await open_page("/keys", color_scheme=scheme, **size), {}
 
     await page.get_by_label("Name").fill(f"key-{namespace}")
@@ -210,7 +212,7 @@ async def test_axe_finds_nothing_on_any_page(cluster, namespace, agent, approver
     await expect(page.locator("#key")).to_be_visible()
     found["a new key"] = await barriers(page)
     filtered = (f"/{name}?agent={agent.name}" for name in ("plans", "audit"))
-    for address in (done["reviewUrl"], *filtered, "/keys", "/plans/0", pending["reviewUrl"]):
+    for address in (failed["reviewUrl"], *filtered, "/keys", "/plans/0", pending["reviewUrl"]):
         await page.goto(address)
         found[address] = await barriers(page)
     await page.emulate_media(color_scheme="light" if scheme == "dark" else "dark")
