@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from http import HTTPStatus
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import orjson
 
@@ -15,6 +15,7 @@ from gateway.kube.catalog import Catalog
 from gateway.kube.clusters import Cluster
 from gateway.kube.errors import ClusterRefused
 from gateway.kube.lists import AS_METADATA, AS_OBJECTS, AS_TABLE, Chunk, Row, Selectors, Span, parameters
+from gateway.kube.logs import Log, from_first_whole_line
 from gateway.kube.nearest import not_found
 from gateway.kube.together import together
 from gateway.model.decision import NOWHERE, Area, Scope
@@ -43,12 +44,6 @@ AreaIn = Callable[[str], Awaitable[Area]]
 
 async def nowhere(cluster_id: str) -> Area:
     return NOWHERE
-
-
-class Log(NamedTuple):
-    text: str
-    fetched: int
-    """How many bytes the cluster sent."""
 
 
 class Reader:
@@ -195,10 +190,13 @@ class Reader:
 
     async def log(self, pod: Target, options: Mapping[str, str]) -> Log:
         self._keep_inside(pod.resource, pod.namespace)
+        # Each part of a long line has its own time, and no mask would know the second half of a secret.
+        timed = {"timestamps": "true"} if "sinceSeconds" in options else {}
         answer = await self._cluster.connection.request(
-            "GET", f"{pod.path}/log", identity=self.identity, params=options, accept="*/*"
+            "GET", f"{pod.path}/log", identity=self.identity, params={**options, **timed}, accept="*/*"
         )
-        return Log(answer.body.decode(errors="replace"), len(answer.body))
+        text = answer.body.decode(errors="replace")
+        return Log(from_first_whole_line(text) if timed else text, len(answer.body))
 
     async def review(self, attributes: Mapping[str, str], of: Identity | None = None) -> Obj:
         """What the cluster's own authorization says of a request by this caller, or by `of`. Asking stores nothing."""

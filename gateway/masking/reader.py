@@ -10,7 +10,8 @@ import orjson
 from gateway.kube import tables
 from gateway.kube.clusters import Cluster
 from gateway.kube.lists import AS_TABLE, Chunk, Row, Selectors, Span
-from gateway.kube.reader import AreaIn, Log, Reader, nowhere
+from gateway.kube.logs import Log
+from gateway.kube.reader import AreaIn, Reader, nowhere
 from gateway.masking import cells
 from gateway.masking.masks import Masks
 from gateway.masking.used import UsedSecrets

@@ -1,6 +1,5 @@
 """A container's log as text, cut so that its newest lines are kept."""
 
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,7 +8,8 @@ from http import HTTPStatus
 from gateway import memory
 from gateway.health import Cause
 from gateway.kube.errors import ClusterRefused
-from gateway.kube.reader import Log, Reader
+from gateway.kube.logs import LOST, Log
+from gateway.kube.reader import Reader
 from gateway.model.errors import Code, Failure, invalid
 from gateway.model.kubernetes.objects import Obj, dig
 from gateway.model.kubernetes.resources import PODS
@@ -23,17 +23,13 @@ _LINE_BYTES = 300
 _TELLING_LINES = 30
 _GROUPS = ("containers", "initContainers", "ephemeralContainers")
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
-# A kubelet sends its status line before it opens the log, so these errors come as the whole text of a 200.
-_LOST = re.compile(
-    r"(unable to retrieve container logs for |failed to (try resolving symlinks in path|open log file) \")[^\n]*"
-)
 
 
 @dataclass(frozen=True, slots=True)
 class Tail:
     text: str
     lines: int
-    """How many were asked for in the end: fewer than at first, if those were too large to fetch."""
+    """How many were asked for, or fewer if those were too large to fetch."""
     clipped: bool
     """Whether even the last line alone was."""
     latest_instead: bool = False
@@ -42,7 +38,7 @@ class Tail:
 
 async def tail(cluster: Reader, pod: Target, container: str | None, lines: int, options: Mapping[str, str]) -> Tail:
     found = await _last_lines(cluster, pod, container, lines, options)
-    if not _LOST.fullmatch(found.text):
+    if not LOST.fullmatch(found.text):
         return found
     previous = options.get("previous") == "true"
     # A kubelet keeps one dead container. Between a crash and the restart, that is the latest run, not the previous.
@@ -74,13 +70,15 @@ async def _last_lines(
             clipped = log.fetched >= _MAX_FETCHED
             received = log.text.count("\n") + (not log.text.endswith("\n"))
             most_parts = received + log.fetched // _SMALLEST_PART
-            if parts == 1 or (not clipped and (received > lines or parts > most_parts or not may_grow)):
-                loan.kept = True
-                return Tail(log.text.split("\n", max(0, received - lines))[-1], lines, clipped)
+            # If two parts were too large, the runtime splits no lines.
+            whole = parts == 1 or received > lines or parts > most_parts
+            if parts == 1 or (not clipped and (whole or not may_grow)):
+                loan.kept, lines = True, lines if whole else received - 1
+                return Tail(log.text.split("\n", max(0, received - lines))[-1] if lines else "", lines, clipped)
             del log
         if clipped:
             lines, may_grow = max(1, lines // 10), False
-            parts = lines + (lines > 1)
+            parts = min(lines + 1, parts - 1)
         else:
             parts += most_parts
 

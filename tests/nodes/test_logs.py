@@ -68,6 +68,28 @@ async def test_a_line_that_the_runtime_stores_in_parts_is_one_line_and_its_secre
         assert (await logs(tailLines=count)).splitlines() == lines[-count:]
 
 
+async def test_since_seconds_does_not_begin_within_a_line(cluster, namespace, logs):
+    script = f"printf '%16370s password=plum-orchard-4417%8192s'; sleep 5; echo; echo last; {UNTIL_STOPPED}"
+    await cluster.apply(pod("app", namespace, containers=[container(script)]))
+    await cluster.rolled_out("Pod", "app", namespace)
+    await ends_with(logs, "last\n")
+
+    assert await logs(sinceSeconds=4) == "last\n"
+
+
+async def test_a_line_that_is_too_large_to_fetch_is_left_out_whole(cluster, namespace, logs):
+    padding = f"head -c {1040 * 16_384 - 14} /dev/zero | tr '\\0' ' '"  # its last part begins within the password
+    script = f"{padding}; echo ' password=plum-orchard-4417'; {UNTIL_STOPPED}"
+    await cluster.apply(pod("app", namespace, containers=[container(script)]))
+    await cluster.rolled_out("Pod", "app", namespace)
+
+    async def written():
+        return "4417" in await cluster.kubectl("logs", "-n", namespace, "app", "--tail=1")
+
+    await eventually(written)
+    assert await logs(tailLines=1) == "[The last line is too large to fetch.]"
+
+
 async def test_each_container_has_its_log_and_one_that_has_not_started_says_why(cluster, namespace, logs, refusal):
     two = [container(f"echo I am {name}; {UNTIL_STOPPED}", name) for name in ("app", "proxy")]
     waiting = [container(f"echo waiting for the database; {UNTIL_STOPPED}", "wait")]

@@ -36,6 +36,8 @@ async def get_pod_logs(
     wanted = _SEARCHED_LINES if contains else shown
     log = await tail(cluster, cluster.target(PODS, namespace, name), container, wanted, options)
 
+    if not log.lines:
+        return "[The last line is too large to fetch.]"
     text, notice = log.text, ""
     if log.clipped:
         notice = "[Only the start of the last line was read: the whole of it is too large to fetch.]\n"

@@ -128,6 +128,7 @@ class RealNode:
             "authentication": {"x509": {"clientCAFile": str(layout / "ca.crt")}, "webhook": {"enabled": False}},
             "authorization": {"mode": "AlwaysAllow"},
             "podLogsDir": str(self.pod_logs),
+            "containerLogMaxSize": "100Mi",  # so that no test's log is rotated under it
             "volumePluginDir": str(self._folder / "volume-plugins"),
             "maxPods": 250,
             "nodeLeaseDurationSeconds": 8,  # a heartbeat every two seconds
