@@ -39,15 +39,15 @@ def definition(obj: Obj, _: Surroundings) -> Health:
 
 
 def autoscaler(obj: Obj, _: Surroundings) -> Health:
-    """Its metrics go missing whenever all of its pods are new, so no answer of it lasts."""
+    """No gate waits for this: its metrics go missing whenever all of its pods are new, and some clusters have none."""
     able, active = condition(obj, "AbleToScale"), condition(obj, "ScalingActive")
     if active.get("reason") == "ScalingDisabled" and able.get("status") != "False":
-        return Health(State.WELL, "its target is scaled to zero", tentative=True)
+        return Health(State.WELL, "its target is scaled to zero")
     if refusal := next((each for each in (able, active) if each.get("status") == "False"), None):
         details = {"autoscaler": obj["metadata"]["name"]}
         return Health(State.NOT_YET, "it can't scale", [Cause("CannotAutoscale", _said(refusal), details)])
     if active.get("status") == "True":
-        return Health(State.WELL, "it can scale", tentative=True)
+        return Health(State.WELL, "it can scale")
     return Health(State.NOT_YET, "its controller has not yet reported")
 
 

@@ -67,6 +67,8 @@ class Since:
     """How often each container had exited, by pod UID and name."""
     revision: str | None = None
     """The label of the pods that answer for the change. None for all; "" while there are none."""
+    pods_only: bool = False
+    """It only adds or removes pods, as a scale or an eviction does."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ from gateway.health import causes
 from gateway.health.pods import Pod
 from gateway.health.surroundings import Surroundings
 from gateway.health.verdict import STARTING, Cause, Health, State
-from gateway.model.kubernetes.objects import Obj, dig
+from gateway.model.kubernetes.objects import REVISION, Obj, dig
 from gateway.model.kubernetes.workloads import condition, wanted_pods
 
 _ON_DELETE = "its strategy is OnDelete, so pods are updated only once deleted"
@@ -16,7 +16,7 @@ def deployment(obj: Obj, around: Surroundings) -> Health:
     wanted, updated, progress = wanted_pods(obj), _count(obj, "updatedReplicas"), condition(obj, "Progressing")
     waiting = stuck = ""
     if updated < wanted:
-        waiting, stuck = f"{updated} of {wanted} replicas are updated", "it is paused" * bool(obj["spec"].get("paused"))
+        waiting, stuck = f"{updated} of {wanted} replicas are updated", "it is paused" * _held_by_pause(obj)
     elif (old := _count(obj, "replicas") - updated) > 0:
         waiting = f"{old} old replicas are still to be replaced"
     elif (available := _count(obj, "availableReplicas")) < updated:
@@ -28,15 +28,23 @@ def deployment(obj: Obj, around: Surroundings) -> Health:
     return _rollout(obj, around, waiting, stuck)
 
 
+def _held_by_pause(obj: Obj) -> bool:
+    """A paused Deployment still scales the revision that it has, but starts none."""
+    outdated = _count(obj, "updatedReplicas") < _count(obj, "replicas")
+    return bool(obj["spec"].get("paused")) and (outdated or not dig(obj, "metadata", "annotations", REVISION))
+
+
 def stateful_set(obj: Obj, around: Surroundings) -> Health:
     wanted, updated = wanted_pods(obj), _count(obj, "updatedReplicas")
-    waiting, due = "", wanted - _partition(obj)
+    waiting, due = "", wanted - _partition(obj) if _must_update(obj, around) else 0
     if (ready := _count(obj, "readyReplicas")) < wanted:
         waiting = f"{ready} of {wanted} replicas are ready"
     elif updated < due:
         waiting = f"{updated} of {due} replicas are updated"
     elif (extra := _count(obj, "replicas") - wanted) > 0:
         waiting = f"{extra} replicas are still to be removed"
+    elif obj["spec"].get("minReadySeconds") and (available := _count(obj, "availableReplicas")) < wanted:
+        waiting = f"{available} of {wanted} replicas are available"
     health = _rollout(
         obj, around, waiting, _ON_DELETE * (_on_delete(obj) and updated < min(due, _count(obj, "replicas")))
     )
@@ -67,11 +75,11 @@ def stuck_pods(obj: Obj, revision: str, around: Surroundings) -> list[Pod]:
 
 def daemon_set(obj: Obj, around: Surroundings) -> Health:
     wanted, waiting, stuck = wanted_pods(obj), "", ""
-    if (updated := _count(obj, "updatedNumberScheduled")) < wanted:
+    if (updated := _count(obj, "updatedNumberScheduled")) < wanted and _must_update(obj, around):
         waiting = f"{updated} of {wanted} pods are updated"
         stuck = _ON_DELETE * (_on_delete(obj) and updated < _count(obj, "currentNumberScheduled"))
     elif (available := _count(obj, "numberAvailable")) < wanted:
-        waiting = f"{available} of {wanted} updated pods are available"
+        waiting = f"{available} of {wanted} pods are available"
     idle = "it runs on no node: none fits its node selector, affinity and tolerations"
     return _rollout(obj, around, waiting, stuck, idle)
 
@@ -89,6 +97,9 @@ def _rollout(obj: Obj, around: Surroundings, waiting: str, stuck: str = "", idle
     ready = sum(each.ready and each.node not in around.dead_nodes for each in running)
     if not waiting and around.pods and around.pods.complete and ready < wanted:
         waiting = f"{ready} of {wanted} pods are ready"
+    # The controller's counts leave out pods that are stopping, and a step to zero is there to have them stopped.
+    if around.since and not (waiting or wanted) and (stopping := sum(not each.ended for each in pods or ())):
+        waiting = f"{stopping} pods are still stopping"
     revision = around.since and around.since.revision
     # A pod that has ended stays around, and says nothing once its controller has replaced it.
     own = [each for each in pods or () if revision in (None, each.revision) and (waiting or not each.ended)]
@@ -107,6 +118,11 @@ def _count(obj: Obj, field: str) -> int:
 
 def _on_delete(obj: Obj) -> bool:
     return bool(dig(obj, "spec", "updateStrategy", "type") == "OnDelete")
+
+
+def _must_update(obj: Obj, around: Surroundings) -> bool:
+    """Under OnDelete, a change that only adds or removes pods doesn't answer for the other pods' revisions."""
+    return not (_on_delete(obj) and around.since and around.since.pods_only)
 
 
 def _partition(obj: Obj) -> int:

@@ -2,12 +2,13 @@
 
 import asyncio
 import secrets
+import time
 
 import pytest
 
 from gateway.flow.gates.awaited import can_lapse, in_words
 from tests.execution.support import error_of, statuses
-from tests.harness.cluster import configmap, deployment, eventually, job, merged, service
+from tests.harness.cluster import configmap, deployment, eventually, job, merged, pod, service
 from tests.harness.custom import crd, instance
 from tests.harness.prometheus import Prometheus
 from tests.harness.rights import user_without
@@ -39,6 +40,16 @@ async def test_a_gate_says_what_it_waits_for(gateway, agent, cluster, namespace)
     group = f"g{secrets.token_hex(4)}.example"
     old = await cluster.apply(configmap("old", namespace))
     parked = [deployment("parked", namespace, 0), service("parked", namespace), configmap("settings", namespace)]
+    scaler = {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": parked[0]["metadata"]}
+    parked.append(
+        scaler
+        | {
+            "spec": {
+                "scaleTargetRef": {"kind": "Deployment", "name": "parked", "apiVersion": "apps/v1"},
+                "maxReplicas": 2,
+            }
+        }
+    )
     custom = [crd(group, columns=READY), crd(group, "Rule", CLOSED)]
     custom += [instance(group, kind, "first", namespace) for kind in ("Widget", "Rule")]
     many = [deployment(name, namespace) for name in "abcd"]
@@ -56,6 +67,16 @@ async def test_a_gate_says_what_it_waits_for(gateway, agent, cluster, namespace)
         ([*established, "Widget first is Ready"], True),
         (["ConfigMap old is gone"], False),
     ]
+
+
+async def test_a_gate_on_a_service_warns_if_its_pods_come_later(agent, cluster, namespace):
+    await cluster.apply(pod("there", namespace))
+    names = "there", "earlier", "together", "later"
+    gated = apply(*(service(name, namespace) for name in names), pod("together", namespace), wait=60)
+
+    plan = await agent.propose(apply(deployment("earlier", namespace)), gated, apply(deployment("later", namespace)))
+
+    assert "a ready pod of Service later, but there is no such pod" in str(plan)
 
 
 async def test_a_gate_that_cannot_work_is_refused_at_the_proposal(agent, start_gateway, cluster, namespace, tmp_path):
@@ -146,6 +167,33 @@ async def test_a_gate_that_may_not_list_pods_says_what_it_did_not_check(gateway,
 
     assert result["status"] == "APPLIED"
     assert all("did not check for restarts" in each for each in (str(result), await approver.page(plan)))
+
+
+@pytest.mark.parametrize("path", ["/deployments", "/pods"])
+async def test_a_gate_outlasts_the_refusals_of_an_api_server_that_is_starting(start_gateway, proxy, namespace, path):
+    gateway = await start_gateway(kubeconfig=proxy.kubeconfig)
+    agent = await gateway.agent()
+    plan = await agent.propose(apply(deployment("web", namespace), wait=60, stable=1))
+    await (await gateway.person()).approve(plan)
+    refusals = proxy.answer("GET", namespace + path, status=403, when=lambda _: proxy.writes, skip=2, times=2)
+
+    result = await agent.apply(plan)
+
+    assert (result["status"], len(refusals.hits), "did not check" in str(result)) == ("APPLIED", 2, False)
+
+
+async def test_a_query_that_breaks_in_the_gate_quotes_no_series(start_gateway, namespace, tmp_path):
+    async with Prometheus.start(tmp_path) as prometheus:
+        gateway = await start_gateway(prometheus_url=prometheus.url)
+        agent = await gateway.agent()
+        plan = await agent.propose(apply(deployment("web", namespace), wait=60, abort_if="vector(1) < on() errors"))
+        await (await gateway.person()).approve(plan)
+        twins = [{"__name__": "errors", "namespace": "payroll", "pod": name} for name in "ab"]
+        await prometheus.backfill([(labels, [(time.time() - 1, 7.0)]) for labels in twins])
+
+        _, message = error_of(await agent.apply(plan))
+
+    assert ("PROM_QUERY_ERROR" in message, "payroll" in message) == (True, False)
 
 
 async def test_a_gate_over_many_objects_reads_them_by_the_list(start_gateway, proxy, namespace):

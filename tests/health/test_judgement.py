@@ -97,6 +97,7 @@ def workload(kind, spec=None, **status):
         ("Deployment", {"paused": True}, TWO | {"updatedReplicas": 0}, "FAILED"),
         ("StatefulSet", {}, TWO | {"updatedReplicas": 1}, "NOT_YET"),
         ("StatefulSet", {}, TWO | {"replicas": 3}, "NOT_YET"),
+        ("StatefulSet", {"minReadySeconds": 30}, TWO | {"availableReplicas": 1}, "NOT_YET"),
         ("StatefulSet", {"updateStrategy": {"rollingUpdate": {"partition": 1}}}, TWO | {"updatedReplicas": 1}, "WELL"),
         ("StatefulSet", ON_DELETE, TWO | {"updatedReplicas": 0}, "FAILED"),
         ("StatefulSet", ON_DELETE, {"replicas": 1, "updatedReplicas": 1}, "NOT_YET"),
@@ -109,6 +110,30 @@ def workload(kind, spec=None, **status):
 )
 def test_a_rollout_is_judged_by_its_controllers_counts(kind, spec, status, state):
     assert judged(workload(kind, spec, **status)) == state
+
+
+def test_a_paused_deployment_may_grow_but_starts_no_first_revision():
+    growing = workload("Deployment", {"paused": True}, replicas=1, updatedReplicas=1)
+    started = merged(growing, {"metadata": {"annotations": {"deployment.kubernetes.io/revision": "1"}}})
+
+    assert [judged(started), judged(workload("Deployment", {"paused": True}))] == ["NOT_YET", "FAILED"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "status"),
+    [("StatefulSet", TWO | {"updatedReplicas": 1}), ("DaemonSet", NODES | {"updatedNumberScheduled": 1})],
+)
+def test_on_delete_does_not_fail_a_change_that_only_adds_or_removes_pods(kind, status):
+    halfway = workload(kind, ON_DELETE, **status)
+
+    assert [judged(halfway, since=Since(None, {}, None, only)) for only in (True, False)] == ["WELL", "FAILED"]
+
+
+def test_a_step_to_zero_waits_until_the_pods_have_stopped():
+    parked = workload("ReplicaSet", {"replicas": 0})
+    leaving = merged(pod(owner="ReplicaSet"), {"metadata": {"deletionTimestamp": JUST_NOW}})
+
+    assert [judged(parked, pods, since=Since(None, {})) for pods in ([leaving], [])] == ["NOT_YET", "WELL"]
 
 
 def test_a_rollback_does_not_inherit_the_last_releases_progress_deadline():

@@ -20,7 +20,7 @@ from tests.harness.cluster import (
 )
 from tests.harness.prometheus import Prometheus
 from tests.harness.rights import user_without
-from tests.harness.steps import apply, patch, retag, scale, step
+from tests.harness.steps import apply, delete, patch, retag, scale, step
 from tests.nodes.workloads import HTTP_PROBE, UNTIL_STOPPED, container, container_status, image
 
 LONG = 3600
@@ -245,6 +245,15 @@ async def test_a_pod_that_another_rollback_left_stuck_is_named_and_can_be_remove
     await agent.carry_out(approver, step("rollback_workload", **subject, revisionToRollback=3, wait=60))
 
     assert (await agent.call("diagnose_workload", **subject))["healthy"] is True
+
+
+async def test_an_on_delete_workload_is_released_pod_by_pod(agent, approver, running, cluster, namespace):
+    await running(with_spec(statefulset("db", namespace, 2), updateStrategy={"type": "OnDelete"}))
+    deletes = [delete(pod(name, namespace), wait=60) for name in ("db-1", "db-0")]
+
+    await agent.carry_out(approver, retag(namespace, "db", "2.0.0", "StatefulSet"), *deletes)
+
+    assert {each["spec"]["containers"][0]["image"] for each in await cluster.list("Pod", namespace)} == {image("2.0.0")}
 
 
 async def _has_cause(agent, subject, *names):

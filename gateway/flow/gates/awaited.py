@@ -29,7 +29,6 @@ _WELL = {
     kinds.SERVICES.type: ("has a ready pod", "each have a ready pod"),
     kinds.CLAIMS.type: ("is bound, or waits only for a pod", "are bound, or wait only for a pod"),
     kinds.CRDS.type: ("is established", "are established"),
-    kinds.AUTOSCALERS.type: ("can scale", "can scale"),
 }
 
 
@@ -74,6 +73,14 @@ def awaited(changes: Sequence[Rehearsal]) -> list[Awaited]:
     return list(found.values())
 
 
+def services_without_workload(changes: Sequence[Rehearsal], earlier: Sequence[Rehearsal]) -> list[Obj]:
+    """The awaited Services whose pods neither the step nor an earlier one brings."""
+    targets = {each.target for each in awaited(changes) if each.target.resource == kinds.SERVICES}
+    templates = _templates([*earlier, *changes]) if targets else {}
+    services = ((each.target, each.effect.after) for each in changes if each.target in targets)
+    return [obj for target, obj in services if obj and all(_selected(target.namespace, obj, templates))]
+
+
 def in_words(changes: Sequence[Rehearsal]) -> list[str]:
     """Each completes "It waits until …"."""
     return described(awaited(changes))
@@ -111,7 +118,8 @@ def _own(change: Rehearsal, templates: _Templates) -> Awaited | None:
 def _templates(changes: Sequence[Rehearsal]) -> _Templates:
     found: _Templates = defaultdict(list)
     for each in changes:
-        labels = dig(each.effect.after, "spec", "template", "metadata", "labels")
+        pod = each.effect.after if each.target.resource == kinds.PODS else dig(each.effect.after, "spec", "template")
+        labels = dig(pod, "metadata", "labels")
         parked = dig(each.effect.after, "spec", "replicas") == 0 or each.target.resource == kinds.JOBS
         for key, value in labels.items() if isinstance(labels, dict) else ():
             found[each.target.namespace, key, str(value)].append((labels, parked))
@@ -120,11 +128,17 @@ def _templates(changes: Sequence[Rehearsal]) -> _Templates:
 
 def _gets_pods(namespace: str, service: Obj, templates: _Templates) -> bool:
     """A Service has no pods to wait for if it selects none, or if the step itself parks them or runs them to an end."""
-    if not (selector := pod_selector(service)) or not isinstance(wanted := selector["matchLabels"], dict):
+    if not (selector := pod_selector(service)) or not isinstance(selector["matchLabels"], dict):
         return False
-    candidates = min((templates.get((namespace, key, str(value)), []) for key, value in wanted.items()), key=len)
-    parked = [parked for labels, parked in candidates if selects(selector, labels)]
+    parked = _selected(namespace, service, templates)
     return not (parked and all(parked))
+
+
+def _selected(namespace: str, service: Obj, templates: _Templates) -> list[bool]:
+    """For each template that a Service selects, whether it keeps no pod running."""
+    wanted = service["spec"]["selector"]
+    candidates = min((templates.get((namespace, key, str(value)), []) for key, value in wanted.items()), key=len)
+    return [parked for labels, parked in candidates if selects({"matchLabels": wanted}, labels)]
 
 
 def _controllers(changes: Sequence[Rehearsal]) -> Iterator[Target]:

@@ -7,11 +7,12 @@ from functools import partial
 from gateway.flow.access import ClusterAccess
 from gateway.flow.call import Call
 from gateway.flow.gates import abort
-from gateway.flow.gates.awaited import Goal, awaited
-from gateway.flow.gates.reading import REFUSALS
+from gateway.flow.gates.awaited import Goal, awaited, services_without_workload
+from gateway.flow.gates.reading import REFUSALS, Readings
 from gateway.flow.services import Services
 from gateway.graph.planned import Planned
 from gateway.health.conditions import ANY_STATUS, READINESS, readiness_of
+from gateway.health.surroundings import Pods
 from gateway.kube.together import together
 from gateway.model.change import Rehearsal
 from gateway.model.errors import Code, Failure, invalid
@@ -38,6 +39,7 @@ async def checked(
             "well. Leave it out, or put it on the step that changes or restarts the workload."
         )
     warnings = await _unreadable_pods(access, rehearsals)
+    warnings += await _unserved(access, services_without_workload(rehearsals, earlier.changes))
     if abort_if := call.gate.abort_if:
         if not rehearsals:
             raise invalid("Nothing matches, so this step changes nothing for `abortIf` to watch. Leave the step out.")
@@ -71,6 +73,16 @@ async def _unreadable_pods(access: ClusterAccess, rehearsals: Sequence[Rehearsal
             )
     warning = f"The gate may not list the pods in {some(closed)}. It will see the rollout, but no restart or crash."
     return [warning] if closed else []
+
+
+async def _unserved(access: ClusterAccess, services: Sequence[Obj]) -> list[str]:
+    pods = Pods(await Readings(access.reader).pods(services))
+    names = some(f"Service {each['metadata']['name']}" for each in services if not pods.of(each))
+    warning = (
+        f"The gate waits for a ready pod of {names}, but there is no such pod, and no step so far makes one. "
+        "Unless something else does, it times out. Put a Service in the step of its workload."
+    )
+    return [warning] if names else []
 
 
 async def _with_conditions(access: ClusterAccess, rehearsals: list[Rehearsal], planned: Planned) -> list[Rehearsal]:

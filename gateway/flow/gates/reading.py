@@ -36,6 +36,7 @@ class Readings:
         self.reader = reader
         self.refused: set[tuple[Resource, str | None]] = set()
         """The lists that the caller may not read, by namespace. They are not asked for again."""
+        self._allowed: set[tuple[Resource, str | None]] = set()
 
     async def objects(self, labels: Mapping[Target, Obj]) -> dict[Key, Obj | None]:
         """`labels` are those that each is expected to have. One that a list lacks may only have lost a label."""
@@ -100,11 +101,13 @@ class Readings:
                     return []
                 found = await self.reader.collect(resource, home, Selectors(label or None, field or None), keep)
             except Failure as failure:
-                if failure.code in REFUSALS:
+                # To go on without a list that it has had would leave the gate blind.
+                if failure.code in REFUSALS and (resource, home) not in self._allowed:
                     self.refused.add((resource, home))
                 elif failure.code is not Code.NOT_FOUND:  # A kind goes with its CRD.
                     raise
                 return []
+            self._allowed.add((resource, home))
             return [each for each in found if each is not None]
 
         covering = _covering([selector for _, selector in selectors]) if len(homes) > AT_ONCE else ""

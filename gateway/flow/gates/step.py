@@ -30,6 +30,8 @@ _ABORT_SECONDS = 2
 _INTERRUPT_SECONDS = 0.2
 _LAST_LOOK_SECONDS = 5
 """How long a look that began before the deadline may go on after it."""
+_REFUSAL_SECONDS = 15
+"""How long a new refusal counts as an outage. An API server that is starting doesn't yet know anyone's roles."""
 _MOST_RETRIES_READ = 10
 
 
@@ -40,7 +42,8 @@ class GateFailed(Failure):
 class StepGate:
     def __init__(self, services: Services, step: Step, call: Call, access: ClusterAccess, weight: int) -> None:
         self._services, self._step, self._call, self._access, self._weight = services, step, call, access, weight
-        self._watch = Watch(Readings(access.reader))
+        self._readings = Readings(access.reader)
+        self._watch = Watch(self._readings)
         self._explainer = Explainer(services, call, access, self._watch)
         self._retries: dict[tuple[Key, str], Account] = {}
         self._unread: set[str] = set()
@@ -83,12 +86,14 @@ class StepGate:
         deadline, stable_at = time.monotonic() + step.wait_seconds, None
         last: dict[Key, Seen] = {}
         pending: list[Seen] = []
+        refusals_count_at = 0.0
         while True:
-            began, outage = time.monotonic(), ""
+            began, outage, refused = time.monotonic(), "", False
             try:
                 seen = await self._look(items, deadline)
             except Failure as failure:
-                if failure.code not in OUTAGES:
+                refused = failure.code is Code.FORBIDDEN and began < min(refusals_count_at, deadline)
+                if failure.code not in OUTAGES and not refused:
                     raise self._unreadable(failure) from None
                 outage = failure.message
             else:
@@ -104,12 +109,15 @@ class StepGate:
                     if not pending and began >= stable_at:
                         return await self._ask_abort() if step.abort_if else None
             now = time.monotonic()
+            refusals_count_at = refusals_count_at if refused else now + _REFUSAL_SECONDS
             if began >= deadline:
                 await self._time_out(pending, outage)
             until = deadline if pending or outage or stable_at is None else stable_at
             # A look at many objects takes the gateway's time, so it pauses for as long again.
             await asyncio.sleep(min(max(pause, now - began), _LAST_LOOK_SECONDS, max(until - now, 0)))
             pause = min(pause * 1.3, _LONGEST_PAUSE)
+            if outage:
+                self._readings.refused.clear()
 
     async def _look(self, items: list[Awaited], deadline: float) -> list[Seen]:
         try:
@@ -177,7 +185,10 @@ class StepGate:
                 if failure.code is Code.BUSY:
                     await asyncio.sleep(_ABORT_SECONDS)
                     continue
-                what = f"could not be asked ({failure.code}): {self._masked(failure.message)}"
+                # Prometheus quotes series in its errors, and they may be another namespace's.
+                quotes = failure.code is Code.PROM_QUERY_ERROR
+                why = "`prometheus_query` gives Prometheus's reason" if quotes else self._masked(failure.message)
+                what = f"could not be asked ({failure.code}): {why}"
             self._call.asked += call.asked
             raise GateFailed(Code.UNHEALTHY, f"`abortIf` {what}.")
 

@@ -119,7 +119,8 @@ class Watch:
         if item.goal is Goal.WELL and readings is self._readings and (drift := _drift(written or obj, obj)):
             return Seen(item, _GONE, drift)
         without_pods = _has_pods(item) and (kinds.PODS, item.target.namespace) in readings.refused
-        since = Since(item.before, self._exits, self._revision(item, obj, around))
+        pods_only = item.goal is Goal.REFILLED or _only_scaled(item.before, written)
+        since = Since(item.before, self._exits, self._revision(item, obj, around), pods_only)
         around = replace(around, pods=None if without_pods else around.pods, awaits=item.condition, since=since)
         keeps_pods = item.target.resource.type in _KEEP_PODS
         size = (obj["metadata"].get("generation"), wanted_pods(obj)) if keeps_pods else ()
@@ -140,7 +141,7 @@ class Watch:
         new = [pod for pod in around.pods_of(obj) or () if pod.uid not in self._old_pods]
         if new:
             return max(new, key=lambda pod: pod.created).revision
-        return None if dig(obj, "spec", "template") == dig(item.before, "spec", "template") else ""
+        return None if _template(obj) == _template(item.before) else ""
 
     async def _cleaned_up(self, item: Awaited, uid: str | None, readings: Readings) -> Seen:
         """A Job with a short `ttlSecondsAfterFinished` can end and go between two looks. Its events stay."""
@@ -148,7 +149,7 @@ class Watch:
         if any(event.reason == "Completed" for event in events):
             return Seen(item, Health(State.WELL, "Complete"))
         if any(event.type == "Warning" and event.reason != "FailedCreate" for event in events):
-            return Seen(item, Health(State.FAILED, "it has failed, and `ttlSecondsAfterFinished` has removed it"))
+            return Seen(item, Health(State.FAILED, "`ttlSecondsAfterFinished` has since removed it"))
         now = asyncio.get_running_loop().time()
         if now - self._missed.setdefault(item.target.key, now) < _SECONDS_FOR_AN_EVENT:
             return Seen(item, Health(State.NOT_YET, "it is gone, and no event says how it ended"))
@@ -161,6 +162,14 @@ def _has_pods(item: Awaited) -> bool:
 
 def _type(obj: Obj) -> tuple[str, str]:
     return obj["apiVersion"].rpartition("/")[0], obj["kind"]
+
+
+def _template(obj: Obj | None) -> object:
+    return dig(obj, "spec", "template")
+
+
+def _only_scaled(before: Obj | None, after: Obj | None) -> bool:
+    return _template(before) == _template(after) and dig(before, "spec", "replicas") != dig(after, "spec", "replicas")
 
 
 def _observed(obj: Obj | None) -> bool:
