@@ -85,6 +85,8 @@ async def test_a_caller_limited_to_one_namespace_learns_nothing_of_another(
         ("list_custom_resources", {"apiGroup": "apps", "resource": "deployments", "namespaced": True}),
         ("list_k8s", pods | {"fieldSelector": "metadata.namespace!=default", "fields": ["metadata"]}),
         ("check_permission", pods | {"verb": "list"}),
+        ("find_references", {"image": "app"}),
+        ("find_references", {"kind": "ClusterRole", "name": "view"}),
         ("get_pod", {"namespace": namespace, "name": hidden[:-1]}),
         ("drain_node", {"nodeName": node}),
     ]
