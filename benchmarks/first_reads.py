@@ -20,7 +20,7 @@ from tests.harness.users import PASSWORD
 NAMESPACE = "first"
 PAUSE_SECONDS = 0.02
 LOG = "".join(
-    f"2026-01-01T10:{n // 60 % 60:02}:{n % 60:02}Z INFO GET /items/{n} 200 {n * 7 % 40}ms\n" for n in range(1100)
+    f"2026-01-01T10:{n // 60 % 60:02}:{n % 60:02}Z INFO GET /items/{n} 200 {n * 7 % 40}ms\n" for n in range(1000)
 )
 
 

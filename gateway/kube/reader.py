@@ -15,7 +15,7 @@ from gateway.kube.catalog import Catalog
 from gateway.kube.clusters import Cluster
 from gateway.kube.errors import ClusterRefused
 from gateway.kube.lists import AS_METADATA, AS_OBJECTS, AS_TABLE, Chunk, Row, Selectors, Span, parameters
-from gateway.kube.logs import Log, from_first_whole_line
+from gateway.kube.logs import Log, from_first_whole_line, most_parts
 from gateway.kube.nearest import not_found
 from gateway.kube.together import together
 from gateway.model.decision import NOWHERE, Area, Scope
@@ -196,7 +196,7 @@ class Reader:
             "GET", f"{pod.path}/log", identity=self.identity, params={**options, **timed}, accept="*/*"
         )
         text = answer.body.decode(errors="replace")
-        return Log(from_first_whole_line(text) if timed else text, len(answer.body))
+        return Log(from_first_whole_line(text) if timed else text, len(answer.body), most_parts(answer.body))
 
     async def review(self, attributes: Mapping[str, str], of: Identity | None = None) -> Obj:
         """What the cluster's own authorization says of a request by this caller, or by `of`. Asking stores nothing."""

@@ -18,7 +18,6 @@ from gateway.tools.results import MAX_BYTES, ROOM, clip, clip_quoted, rest_from,
 
 _MAX_FETCHED = 16 * 2**20
 _LONG_LINE = 2000
-_SMALLEST_PART = 4096  # bytes; containerd's parts are of 16,384
 _LINE_BYTES = 300
 _TELLING_LINES = 30
 _GROUPS = ("containers", "initContainers", "ephemeralContainers")
@@ -69,7 +68,7 @@ async def _last_lines(
             # The kubelet's own limit drops the newest lines, which are those that matter.
             clipped = log.fetched >= _MAX_FETCHED
             received = log.text.count("\n") + (not log.text.endswith("\n"))
-            most_parts = received + log.fetched // _SMALLEST_PART
+            most_parts = log.most_parts
             # If two parts were too large, the runtime splits no lines.
             whole = parts == 1 or received > lines or parts > most_parts
             if parts == 1 or (not clipped and (whole or not may_grow)):

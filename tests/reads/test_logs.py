@@ -39,6 +39,15 @@ async def test_the_last_100_lines_are_the_default(logs):
     assert 100 < len((await logs(NUMBERED, sinceSeconds=500)).splitlines()) <= 501
 
 
+async def test_a_log_of_short_lines_is_fetched_once(start_gateway, proxy, sandbox, home):
+    sandbox.set_log(home, "one", (b"x" * 20 + b"\n") * 1000)
+    agent = await (await start_gateway(kubeconfig=proxy.kubeconfig)).agent()
+
+    text = await agent.text("get_pod_logs", namespace=home, name="one", tailLines=1000)
+
+    assert (text.count("\n"), len(proxy.seen("GET", "/pods/one/log"))) == (1000, 1)
+
+
 async def test_contains_searches_further_back_than_it_shows(logs):
     assert await logs(NUMBERED, contains="line 19", tailLines=1) == "line 1999\n"
     assert await logs(NUMBERED, contains="line 0") == "line 0\n"
