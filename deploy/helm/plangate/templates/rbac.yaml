@@ -12,6 +12,10 @@
 - apiGroups: [metrics.k8s.io]
   resources: [nodes, pods]
   verbs: [get, list]
+# For check_permission with `serviceAccount`. A review is a question, and stores nothing.
+- apiGroups: [authorization.k8s.io]
+  resources: [subjectaccessreviews, localsubjectaccessreviews]
+  verbs: [create]
 {{- with .readRules }}{{ toYaml . | nindent 0 }}{{ end }}
 {{- end }}
 
