@@ -31,7 +31,7 @@ _where(grant) := "the cluster" if {
 
 _gives(right, power) if {
 	right.group in {"*", power.group}
-	right.resource in ({"*"} | power.resources)
+	right.resource in (({"*"} | power.resources) | {regex.replace(name, `^.*/`, "*/") | some name in power.resources})
 	right.named in {false, object.get(power, "even_named", false)}
 	some verb in right.verbs
 	verb in ({"*"} | power.verbs)
@@ -44,6 +44,7 @@ _rbac := "rbac.authorization.k8s.io"
 _anywhere := {
 	"read every Secret": {"group": "", "resources": {"secrets"}, "verbs": {"get", "list", "watch"}},
 	"run commands in any pod": {"group": "", "resources": {"pods/exec", "pods/attach"}, "verbs": {"create", "get"}},
+	"add containers to any pod": {"group": "", "resources": {"pods/ephemeralcontainers"}, "verbs": {"update", "patch"}},
 	"get any account's token": {"group": "", "resources": {"serviceaccounts/token"}, "verbs": {"create"}},
 	"hand out rights": {
 		"group": _rbac, "resources": {"roles", "clusterroles"},
@@ -57,8 +58,13 @@ _anywhere := {
 }
 
 _cluster_wide := {
-	"run pods": {"group": "", "resources": {"pods"}, "verbs": _writes},
-	"run workloads": {"group": "apps", "resources": {"deployments", "daemonsets", "statefulsets"}, "verbs": _writes},
+	"run pods": {"group": "", "resources": {"pods", "replicationcontrollers"}, "verbs": _writes},
+	"run workloads": {
+		"group": "apps", "verbs": _writes,
+		"resources": {"deployments", "daemonsets", "statefulsets", "replicasets"},
+	},
+	"run Jobs": {"group": "batch", "resources": {"jobs", "cronjobs"}, "verbs": _writes},
+	"write any Secret": {"group": "", "resources": {"secrets"}, "verbs": _writes},
 	"reach every kubelet": {"group": "", "resources": {"nodes/proxy"}, "verbs": {"create", "get"}},
 	"change admission": {
 		"group": "admissionregistration.k8s.io", "verbs": _writes | {"delete"},

@@ -8,6 +8,10 @@ test_powers[text] if {
 		"do anything in the cluster": fixture.right("cluster", "*", "*", ["*"]),
 		"read every Secret in namespace shop": fixture.right("own namespace", "", "secrets", ["list"]),
 		"run pods in the cluster": fixture.right("cluster", "", "pods", ["create"]),
+		"run Jobs in the cluster": fixture.right("cluster", "batch", "cronjobs", ["create"]),
+		"write any Secret in the cluster": fixture.right("cluster", "", "secrets", ["patch"]),
+		"run commands in any pod in the cluster": fixture.right("cluster", "", "*/exec", ["create"]),
+		"add containers to any pod in the cluster": fixture.right("cluster", "", "pods/ephemeralcontainers", ["patch"]),
 		"hand out rights in the cluster": _named(fixture.right("cluster", "rbac.authorization.k8s.io", "roles", ["bind"])),
 	}
 	found := _found(fixture.with_facts(_step, {"grants": [grant]}))

@@ -2,7 +2,7 @@
 # title: Security context weakened
 # description: >-
 #   A container loses a restriction that its own or its pod's securityContext set, such as runAsNonRoot, a read-only
-#   root, dropped capabilities or a seccomp profile.
+#   root, dropped capabilities or a seccomp profile. A new name for the container doesn't hide that.
 # custom:
 #   remedy: Keep it, or say in the description why the container can't run with it.
 package rules.weakened_security
@@ -14,10 +14,15 @@ import data.lib.words
 raise contains finding.saying(rego.metadata.chain(), change, message) if {
 	some change in input.changes
 	change.action == "update"
-	some id, had in _restrictions(change.before)
-	lost := had - _restrictions(change.after)[id]
+	some id, has in _restrictions(change.after)
+	lost := _had(id, _restrictions(change.before), _restrictions(change.after)) - has
 	count(lost) > 0
 	message := sprintf("Container %v loses %s.", [id[1], words.joined(lost)])
+}
+
+# A new container is held to what all those had that go.
+_had(id, before, after) := object.get(before, [id], intersection(gone)) if {
+	gone := {had | some old, had in before; old[0] == id[0]; not after[old]}
 }
 
 _restrictions(obj) := {[pod.path, container.name]: _of(object.union(_context(pod.spec), _context(container))) |
