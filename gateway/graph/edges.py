@@ -123,6 +123,14 @@ def _pull_secrets(obj: Obj) -> Iterator[Link]:
         yield from _links(each.get("name"))
 
 
+def _driver_secrets(obj: Obj) -> Iterator[Link]:
+    """Those with which a volume's driver signs in to its storage."""
+    for volume in dig(workloads.pod_spec(obj), "volumes") or ():
+        yield from _links(dig(volume, "csi", "nodePublishSecretRef", "name") or dig(volume, "azureFile", "secretName"))
+        for source in volume.values():
+            yield from _links(dig(source, "secretRef", "name"))
+
+
 def _own_claims(stateful_set: Obj) -> Iterator[Link]:
     spec = stateful_set["spec"]
     first = dig(spec, "ordinals", "start") or 0
@@ -189,6 +197,7 @@ _SCALED = "spec", "scaleTargetRef", "name"
 EDGES = (
     Edge(Relation.USES, RUN_PODS, kinds.CONFIG_MAPS, partial(_mounted, "configMap")),
     Edge(Relation.USES, RUN_PODS, kinds.SECRETS, partial(_mounted, "secret")),
+    Edge(Relation.USES, RUN_PODS, kinds.SECRETS, _driver_secrets),
     Edge(Relation.USES, RUN_PODS, kinds.CLAIMS, partial(_mounted, "persistentVolumeClaim")),
     Edge(Relation.USES, RUN_PODS, kinds.SERVICE_ACCOUNTS, _ACCOUNT),
     Edge(Relation.USES, RUN_PODS, kinds.PRIORITY_CLASSES, _in_pod("priorityClassName")),

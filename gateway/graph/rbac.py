@@ -83,9 +83,13 @@ def role_of(binding: Node) -> tuple[str, str]:
 
 
 class Rights:
+    """A role or a binding may be given in several versions, and then all of them count."""
+
     def __init__(self, bindings: list[Node], roles: list[Node]) -> None:
-        self.bindings = bindings
-        self._roles = {(node.target.namespace, node.target.name): node.obj for node in roles}
+        self.bindings, self.roles = bindings, roles
+        self._roles: dict[tuple[str, str], list[Obj]] = defaultdict(list)
+        for target, obj in roles:
+            self._roles[target.namespace, target.name].append(obj)
         self._permits: dict[tuple[str, str], frozenset[Permit]] = {}
         self._by_subject: dict[Subject, list[Node]] = defaultdict(list)
         for binding in bindings:
@@ -113,7 +117,7 @@ class Rights:
     def given(self, binding: Node) -> frozenset[Permit]:
         role = role_of(binding)
         if role not in self._permits:
-            sources = (self._roles.get(source) or {} for source in self.sources(role))
+            sources = (each for source in self.sources(role) for each in self._roles.get(source, ()))
             rules = (rule for each in sources if not each.get("aggregationRule") for rule in each.get("rules") or ())
             self._permits[role] = frozenset(_permits(rules))
         permits = self._permits[role]
@@ -123,8 +127,10 @@ class Rights:
         """A role, and those whose rules it takes on. Its own `rules` show those only once a controller has run."""
         found, pending = {role}, [role]
         while pending:
-            for selector in dig(self._roles.get(pending.pop()), "aggregationRule", "clusterRoleSelectors") or ():
-                for key, other in self._roles.items():
+            rules = (each.get("aggregationRule") for each in self._roles.get(pending.pop(), ()))
+            for selector in (each for rule in rules for each in dig(rule, "clusterRoleSelectors") or ()):
+                for target, other in self.roles:
+                    key = target.namespace, target.name
                     if not key[0] and key not in found and selects(selector, other["metadata"].get("labels")):
                         found.add(key)
                         pending.append(key)

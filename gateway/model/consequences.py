@@ -41,6 +41,8 @@ class Endpoints(Fact):
     state: Literal["new", "kept", "deleted"]
     selects_nothing: bool
     """Not even a workload that is scaled to zero."""
+    none_ready: bool = False
+    """It has ready pods now, and is left with only such as are not ready, and that the plan doesn't touch."""
     dead_ports: tuple[DeadPort, ...]
 
 

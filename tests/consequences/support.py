@@ -78,6 +78,7 @@ async def install(cluster, namespace):
     )
     job = {"spec": {"template": {"spec": report | {"restartPolicy": "Never"}}}}
     mounted = {"volumes": [{"name": "files", "configMap": {"name": "files"}}]}
+    signed_in = {"driver": "vault.example", "nodePublishSecretRef": {"name": "driver"}}
     everything = role(namespace, None, ["*"], ["*"], "*")
     objects = [
         *(account(name, namespace) for name in ("web", "ci", "root")),
@@ -89,6 +90,9 @@ async def install(cluster, namespace):
         statefulset("store", namespace, **mounted),
         deployment("archive", namespace, 0, volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]),
         claim("data", namespace),
+        secret("driver", namespace, password="hunter6hunter6"),
+        deployment("parked", namespace, 0, volumes=[{"name": "vault", "csi": signed_in}]),
+        deployment("stale", namespace, 0, volumes=[{"name": "files", "configMap": {"name": "gone"}}]),
         thing("batch/v1", "CronJob", "report", namespace, spec={"schedule": "0 0 1 1 *", "jobTemplate": job}),
         front(namespace),
         ingress("shop", namespace, "web"),

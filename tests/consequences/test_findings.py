@@ -15,7 +15,7 @@ from tests.consequences.support import (
     template,
     web,
 )
-from tests.harness.cluster import configmap, deployment, node, on_node, pod, secret
+from tests.harness.cluster import configmap, deployment, job, node, on_node, pod, secret
 from tests.harness.custom import crd, instance
 from tests.harness.steps import apply, delete, patch, restart, retag, scale, step
 from tests.writes.support import drain, evict, sweep, thing, unique, with_metadata
@@ -104,7 +104,7 @@ def routes(ns, own):
 def in_use(ns, own):
     settings, db, pods = own["ConfigMap settings"], own["Secret db"], own["Deployment web"]
     yield [delete(db)], [DB_IN_USE]
-    yield [sweep(ns, "secrets")], [DB_IN_USE]
+    yield [sweep(ns, "secrets")], [DB_IN_USE, "raise in_use: Deployment parked uses Secret driver."]
     yield [delete(db), apply(secret("db", ns, password="hunter5hunter5"))], [RESTART]
     yield [delete(db), delete(own["CronJob report"]), patch(pods, drop(f"{CONTAINER}/env/1"))], []
     yield [patch(settings, drop("/data/mode"))], ["raise in_use: Deployment web uses key mode of ConfigMap settings."]
@@ -130,6 +130,8 @@ def in_use(ns, own):
     yield [needs, apply(configmap("more", ns, color="red"))], ["raise " + lacks.format("key colour of ConfigMap more")]
     yield [needs, apply(configmap("more", ns, colour="red"))], []
     yield [apply(deployment("new", ns, serviceAccountName="nobody"))], ["warn " + lacks.format("ServiceAccount nobody")]
+    yield [scale(ns, "stale", 1)], ["warn " + lacks.format("ConfigMap gone")]
+    yield [apply(configmap("gone", ns)), scale(ns, "stale", 1)], []
 
     edit = step("edit_config", namespace=ns, name="settings", key="mode", old="fast", new="slow")
     yield [edit], [RESTART]
@@ -160,7 +162,7 @@ def pods_go(ns, own):
     )
     yield (
         [apply(with_metadata(quota(ns, secrets="0"), name="new"))],
-        ["raise quota_exceeded: ResourceQuota new limits secrets to 0, and the namespace needs 1."],
+        ["raise quota_exceeded: ResourceQuota new limits secrets to 0, and the namespace needs 2."],
     )
     yield (
         [scale(ns, "web", 30000)],
@@ -169,22 +171,22 @@ def pods_go(ns, own):
             "warn " + over.format("pods", 50, 30001),
         ],
     )
+    all_pods, budget = sweep(ns, "pods", labelSelector="app=web"), own["PodDisruptionBudget web"]
+    past = "raise disruption_budget: The disruption budget web allows 1 disruption now, and the plan takes 3 pods "
+    past += "away without asking it."
+    unprotected = "warn lost_budget: No disruption budget will protect Deployment web (3 pods)."
+    yield [all_pods], [past]
+    yield [all_pods, delete(budget)], [past, unprotected]
     yield (
-        [sweep(ns, "pods", labelSelector="app=web")],
-        [
-            "raise disruption_budget: The disruption budget web allows 1 disruption now, and the plan takes 3 pods "
-            "away without asking it."
-        ],
+        [sweep(ns, "replicasets", "apps", labelSelector="app=web")],
+        [past, "warn managed_elsewhere: It is managed by Deployment web."],
     )
     yield [delete(pod("store-0", ns))], []
     yield (
         [evict(ns, "store-0", force=True)],
         ["warn disruption_budget: With `force`, pods are deleted whatever their budgets say."],
     )
-    yield (
-        [delete(own["PodDisruptionBudget web"])],
-        ["warn lost_budget: No disruption budget will protect Deployment web (3 pods)."],
-    )
+    yield [delete(budget)], [unprotected]
 
 
 def power(ns, own):
@@ -209,6 +211,16 @@ def power(ns, own):
     yield [apply(pod("new", ns, serviceAccountName="root", automountServiceAccountToken=False))], []
     yield [patch(own["Deployment web"], template(serviceAccountName="root"))], [token]
     yield [apply(pod("new", ns, serviceAccountName="ci"))], []
+    # What a later step takes back has been had all the same.
+    once, lent = job("once", ns, serviceAccountName="root"), binding("ci", ns, everything, ci)
+    yield [apply(once), delete(once)], [token]
+    yield [apply(once), delete(own[f"ClusterRoleBinding {ns}"])], [token]
+    yield [delete(own[f"ClusterRoleBinding {ns}"]), apply(once)], []
+    yield [apply(lent), delete(lent)], [gains + f"do anything in namespace {ns}."]
+    yield (
+        [patch(reader, put("/rules/0/resources/-", "secrets")), patch(reader, drop("/rules/0/resources/1"))],
+        [gains + f"read every Secret in namespace {ns}."],
+    )
     issued = thing("v1", "Secret", "token", ns, type="kubernetes.io/service-account-token")
     yield [apply(with_metadata(issued, annotations={"kubernetes.io/service-account.name": "root"}))], [token]
     yield (
@@ -224,6 +236,18 @@ async def test_a_plan_gets_these_findings_and_no_others(shop, found, subtests, c
     for steps, expected in cases(shop.namespace, shop.objects):
         with subtests.test(str([each["args"] for each in steps])):
             assert await found(*steps) == expected
+
+
+async def test_a_switch_to_pods_that_are_not_ready_is_a_loss(cluster, namespace, found):
+    ns, stuck = namespace, deployment("green", namespace, 2, nodeSelector={"disk": "gold"})
+    service, *_ = await cluster.apply([front(ns, target=80), deployment("web", ns), stuck])
+    await cluster.rolled_out("Deployment", "web", ns)
+    switch = patch(service, {"spec": {"selector": {"app": "green"}}})
+
+    assert await found(switch) == [
+        "raise lost_endpoints: Service web has 1 endpoint now, and will select 2 pods, none ready."
+    ]
+    assert await found(patch(stuck, template(nodeSelector=None)), switch) == []
 
 
 async def test_a_nodes_taints_and_labels_are_judged_by_its_pods(cluster, namespace, found, start_gateway):

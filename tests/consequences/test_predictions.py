@@ -149,11 +149,16 @@ async def test_what_follows_is_what_was_predicted(cluster, gateway, agent, appro
         present = [obj for part, value in world.items() if value is not None for obj in manifests(ns, part, value)]
         await cluster.apply(present, manager="plangate")
         endpoints, broken, rights = await observer.settled(), await observer.broken(), await observer.rights()
-        steps = []
+        steps, rbac = [], []
         for part, value in edits.items():
-            steps += (
-                map(delete, manifests(ns, part, world[part])) if value is None else [apply(*manifests(ns, part, value))]
-            )
+            if value is None:
+                steps += map(delete, manifests(ns, part, world[part]))
+            elif part[0] in ("role", "binding"):
+                rbac += manifests(ns, part, value)
+            else:
+                steps.append(apply(*manifests(ns, part, value)))
+        # In one last step, since rights that hold only between two steps are predicted too, and not observed here.
+        steps += [apply(*rbac)] if rbac else []
 
         plan = await agent.propose(*steps)
         facts = [each.facts.consequences for each in await gateway.store.plans.rehearsals(plan["planId"])]

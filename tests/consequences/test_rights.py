@@ -92,6 +92,10 @@ async def test_the_charts_rights_are_enough(cluster, sandbox, shop, start_gatewa
     assert await found(delete(service), **caller) == await found(delete(service))
     unread = "raise missing_reference: What it comes to need may not exist, since secrets could not be looked up."
     assert await found(new_secret, **caller) == [unread] * (not impersonating)
+    assert await found(scale(ns, "parked", 1), **caller) == []
+    if not impersonating:
+        asked = {"verb": "get", "apiGroup": "", "resource": "pods", "namespace": ns, "serviceAccount": "ci"}
+        assert (await caller["by"].call("check_permission", clusterId=CLUSTER, **asked))["allowed"]
     await cluster.kubectl("delete", "-f", "-", stdin=rendered)
 
 

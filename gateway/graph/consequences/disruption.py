@@ -40,7 +40,8 @@ def bypasses_budgets(change: Rehearsal) -> bool:
 
 async def over_budget(inquiry: Inquiry) -> tuple[OverBudget, ...]:
     namespace = inquiry.target.namespace
-    budgets = await inquiry.look(inquiry.after.objects(kinds.BUDGETS, namespace))
+    # Those of now. Deleting a budget in the same plan keeps no pod running, and a new one has counted none.
+    budgets = await inquiry.look(inquiry.before.objects(kinds.BUDGETS, namespace))
 
     def over(pod: Rehearsal) -> list[Node]:
         return _covering(budgets, labels_of(pod.effect.before))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from gateway.graph.consequences.inquiry import Inquiry
 from gateway.graph.edges import Edge, Link, Relation, edges_to, offered, outgoing
 from gateway.graph.loader import Node
-from gateway.graph.workloads import follows_a_workload
+from gateway.graph.workloads import follows_a_workload, wanted
 from gateway.model.change import Rehearsal
 from gateway.model.consequences import Broken
 from gateway.model.errors import Failure
@@ -58,18 +58,20 @@ async def users(inquiry: Inquiry) -> tuple[Broken, ...]:
 
 
 def names_more(change: Rehearsal) -> bool:
-    return not follows_a_workload(change.effect.after) and bool(_added(change))
+    return not follows_a_workload(change.effect.after) and (bool(_added(change)) or _wakes(change))
 
 
 async def missing(inquiry: Inquiry) -> tuple[Broken, ...]:
     source, (old, new) = inquiry.target, inquiry.ends
-    lasting = _needed(source, new) - _needed(source, old)
-    added = sorted(lasting & _added(inquiry.change), key=lambda pair: (pair[0].target.kind, pair[1].name))
-    links = [(edge, link, target) for edge, link in added if (target := _target(source, edge, link))]
+    added = (_needed(source, new) - _needed(source, old)) & _added(inquiry.change)
+    woken = _needed(source, new) if _wakes(inquiry.change) and wanted(new) else set()
+    due = sorted(added | woken, key=lambda pair: (pair[0].target.kind, pair[1].name))
+    links = [(edge, link, target) for edge, link in due if (target := _target(source, edge, link))]
     found = await asyncio.gather(*(inquiry.after.find(edge.target, target.key) for edge, _, target in links))
     lacks: dict[tuple[Relation, str, str], set[str]] = {}
     for (edge, link, target), each in zip(links, found, strict=True):
-        inquiry.unknown |= dict.fromkeys(each.unknown)
+        # What it has named all along is not doubted, since the gateway often may not read Secrets.
+        inquiry.unknown |= dict.fromkeys(each.unknown if (edge, link) in added else ())
         if target.namespace and not inquiry.may_see(target):
             # Or naming an object would be a way to ask whether it exists.
             inquiry.unknown[f"{edge.target.plural} outside the caller's grants"] = None
@@ -114,6 +116,11 @@ def _needed(source: Target, obj: Obj | None) -> set[tuple[Edge, Link]]:
 def _added(change: Rehearsal) -> set[tuple[Edge, Link]]:
     needed = _needed(change.target, change.effect.after)
     return needed and needed - _needed(change.target, change.effect.before)
+
+
+def _wakes(change: Rehearsal) -> bool:
+    """While a workload ran no pods, nothing showed that what it names has gone."""
+    return change.effect.before is not None and not wanted(change.effect.before) and wanted(change.effect.after) > 0
 
 
 def _target(source: Target, edge: Edge, link: Link) -> Target | None:

@@ -1,4 +1,7 @@
-"""The rights that subjects gain, and those that a pod or a token gets from its ServiceAccount."""
+"""The rights that subjects gain, and those that a pod or a token gets from its ServiceAccount.
+
+Power needs only a moment. So unlike other consequences, these count even if a later step takes them back.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -31,10 +34,8 @@ def edits_rbac(change: Rehearsal) -> bool:
 
 
 async def grants(inquiry: Inquiry) -> tuple[Grant, ...]:
-    target, new = inquiry.target, inquiry.ends[1]
-    if new is None:
-        return ()
-    (before,), (after,) = await inquiry.look(Rights.of(inquiry.before)), await inquiry.look(Rights.of(inquiry.after))
+    target, new = inquiry.target, inquiry.change.effect.after or {}
+    (before,), after = await inquiry.look(Rights.of(inquiry.before)), await _from_this_step_on(inquiry)
     if target.resource.same_as in _BINDINGS:
         bindings = [Node(target, new)]
     else:
@@ -57,15 +58,34 @@ def takes_an_account(change: Rehearsal) -> bool:
 
 
 async def account(inquiry: Inquiry) -> tuple[Grant, ...]:
-    old, new = map(_account, inquiry.ends)
-    if new in ("", old):
+    old, new = _account(inquiry.ends[0]), _account(inquiry.change.effect.after)
+    if new == old:
         return ()
     subject = Subject("ServiceAccount", inquiry.target.namespace, new)
-    (rights,) = await inquiry.look(Rights.of(inquiry.after))
+    rights = await _from_this_step_on(inquiry)
     # What everybody who signs in may do is no news.
     common = rights.held(Subject("Group", "", "system:authenticated"), "")
     gains = (_Gain(subject, each, rights.given(each) - common) for each in rights.bindings_of(subject))
     return _grouped(inquiry, gains, names_subjects=True)
+
+
+async def _from_this_step_on(inquiry: Inquiry) -> Rights:
+    """The rights that the plan leaves, and those that its later steps take away."""
+    (last,), step = await inquiry.look(Rights.of(inquiry.after)), inquiry.change.ref.step_id
+
+    def passing(of: set[tuple[str, str]]) -> list[Node]:
+        return [
+            Node(each.target, each.effect.before)
+            for each in inquiry.plan.changes
+            if each.ref.step_id > step and each.effect.before and each.target.resource.same_as in of
+            if each.target.cluster == inquiry.target.cluster
+        ]
+
+    async def look() -> Rights:
+        bindings, roles = passing(_BINDINGS), passing(_ROLES)
+        return Rights(last.bindings + bindings, last.roles + roles) if bindings or roles else last
+
+    return await inquiry.after.once(("rights from", step), look)
 
 
 def _account(obj: Obj | None) -> str:

@@ -48,19 +48,28 @@ async def endpoints(inquiry: Inquiry) -> tuple[Endpoints, ...]:
             continue
         nothing = not after and selector_of(kinds.SERVICES, new) is not None
         dead = tuple(_newly_dead(old, new, before, after))
-        if had != has or dead or (nothing and selector_of(kinds.SERVICES, old) != selector_of(kinds.SERVICES, new)):
+        ready = sum(pods.ready for _, pods in before)
+        unready = bool(ready and has) and not any(_may_serve(inquiry, *each) for each in after)
+        reselected = selector_of(kinds.SERVICES, old) != selector_of(kinds.SERVICES, new)
+        if had != has or dead or unready or (nothing and reselected):
             found.append(
                 Endpoints(
                     service=dig(new or old, "metadata", "name"),
-                    ready=sum(pods.ready for _, pods in before),
+                    ready=ready,
                     before=had,
                     after=has,
                     state="new" if old is None else "deleted" if new is None else "kept",
                     selects_nothing=nothing,
+                    none_ready=unready,
                     dead_ports=dead,
                 )
             )
     return tuple(found)
+
+
+def _may_serve(inquiry: Inquiry, workload: Workload, pods: Pods) -> bool:
+    """What the plan itself brings or changes is taken to become ready."""
+    return pods.wanted > 0 and bool(pods.ready or inquiry.plan.first(workload.node.target.key))
 
 
 def _takes_workloads(change: Rehearsal) -> bool:

@@ -1,8 +1,8 @@
 # METADATA
 # title: Disruption budget exceeded
 # description: >-
-#   A plan deletes more running pods than their budget allows. Evictions, whose tools are HIGH already, get a warning if
-#   they use `force`, or have to wait for a budget.
+#   A plan deletes more running pods than their budget allows, by themselves or with a Deployment's ReplicaSet.
+#   Evictions, whose tools are HIGH already, get a warning if they use `force`, or have to wait for a budget.
 # custom:
 #   remedy: Use evict_pod without force, which waits for the budget, or add ready replicas first.
 package rules.disruption_budget
@@ -14,6 +14,16 @@ raise contains finding.saying(rego.metadata.chain(), change, message) if {
 	some change in input.changes
 	change.action == "delete"
 	some message in _overrun(change)
+}
+
+# Its Deployment makes a new one, but only after all these pods have been told to stop.
+raise contains finding.saying(rego.metadata.chain(), change, message) if {
+	some change in input.changes
+	[change.action, change.target.group, change.target.kind] == ["delete", "apps", "ReplicaSet"]
+	change.before.metadata.ownerReferences[0]
+	some budget in change.facts.budgets
+	change.facts.stops > budget.disruptions_allowed
+	message := _past(budget.name, budget.disruptions_allowed, change.facts.stops)
 }
 
 # A pod that comes late to a drain goes as the others do, and a finding would stop the drain.
@@ -36,8 +46,10 @@ _of_eviction(change) := _overrun(change) | {"With `force`, pods are deleted what
 
 _overrun(change) := {message |
 	some over in change.facts.over_budget
-	message := sprintf(
-		"The disruption budget %s allows %s now, and the plan takes %s away without asking it.",
-		[over.budget, words.counted(over.allowed, "disruption"), words.counted(over.pods, "pod")],
-	)
+	message := _past(over.budget, over.allowed, over.pods)
 } | {message | message := words.unchecked(change, "over_budget", "It may go past a disruption budget")}
+
+_past(budget, allowed, pods) := sprintf(
+	"The disruption budget %s allows %s now, and the plan takes %s away without asking it.",
+	[budget, words.counted(allowed, "disruption"), words.counted(pods, "pod")],
+)

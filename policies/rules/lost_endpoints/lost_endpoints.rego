@@ -1,8 +1,9 @@
 # METADATA
 # title: Service without endpoints
 # description: >-
-#   A Service that has pods is deleted, or is left with none, or leads to a port that they don't declare: through its
-#   selector or ports, or through its pods' labels, ports or removal. A Service that never had any gets a warning.
+#   A Service that has pods is deleted, or is left with none that is ready, or leads to a port that they don't declare:
+#   through its selector or ports, or through its pods' labels, ports or removal. A Service that never had any gets a
+#   warning.
 # custom:
 #   remedy: Match the selector and targetPort to the pods, or move the traffic first.
 package rules.lost_endpoints
@@ -16,6 +17,14 @@ raise contains finding.saying(rego.metadata.chain(), change, message) if {
 	service.before > 0
 	service.after == 0
 	message := sprintf("Service %s %s, and %s.", [service.service, _now(service), _fate[service.state]])
+}
+
+raise contains finding.saying(rego.metadata.chain(), change, message) if {
+	some change in input.changes
+	some service in change.facts.endpoints
+	service.none_ready
+	left := words.counted(service.after, "pod")
+	message := sprintf("Service %s %s, and will select %s, none ready.", [service.service, _now(service), left])
 }
 
 raise contains finding.saying(rego.metadata.chain(), change, _dead(service, port)) if {

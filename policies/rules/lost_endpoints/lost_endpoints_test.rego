@@ -7,10 +7,12 @@ test_endpoints[name] if {
 	dead := {"port": 80, "target": 9090, "declared": ["8080"], "worked": true}
 	to_nowhere := "Port 80 of Service web leads to port 9090, which its 3 pods don't declare. Declared: 8080."
 	none := "Service web selects no pods, and will have no endpoints."
+	unready := "Service web has 3 endpoints now, and will select 2 pods, none ready."
 	some name, [fields, raised, warned] in {
 		"none left": [{}, {"Service web has 3 endpoints now, and will have none."}, set()],
 		"none ready": [{"ready": 0}, {"Service web selects 3 pods now, none ready, and will have none."}, set()],
 		"deleted": [{"state": "deleted"}, {"Service web has 3 endpoints now, and is deleted while its pods stay."}, set()],
+		"only unready ones left": [{"after": 2, "none_ready": true}, {unready}, set()],
 		"fewer": [{"after": 1}, set(), set()],
 		"a port that worked": [{"after": 3, "dead_ports": [dead]}, {to_nowhere}, set()],
 		"a new port": [{"after": 3, "dead_ports": [object.union(dead, {"worked": false})]}, set(), {to_nowhere}],
