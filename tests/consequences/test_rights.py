@@ -59,6 +59,10 @@ async def test_fewer_rights_never_lower_a_level(cluster, shop, gateway, found):
     # The gateway reads the bindings itself, and keeps their names from the caller.
     (power,) = await found(patch(shop.objects["Deployment web"], template(serviceAccountName="root")), by=blind)
     assert "root can do anything in the cluster" in power
+    # That it reads every namespace's roles for them makes no Role of their own a stranger.
+    local = await gateway.agent(identity=await user_without(cluster, ["list"], "roles"))
+    ns, reader = shop.namespace, shop.objects["Role reader"]
+    assert await found(apply(binding("more", ns, reader, account("web", ns))), by=local) == []
 
 
 @pytest.mark.parametrize("impersonating", [False, True], ids=["as itself", "impersonating"])

@@ -72,7 +72,7 @@ async def missing(inquiry: Inquiry) -> tuple[Broken, ...]:
     for (edge, link, target), each in zip(links, found, strict=True):
         # What it has named all along is not doubted, since the gateway often may not read Secrets.
         inquiry.unknown |= dict.fromkeys(each.unknown if (edge, link) in added else ())
-        if target.namespace and not inquiry.may_see(target):
+        if target.namespace not in ("", source.namespace) and not inquiry.may_see(target):
             # Or naming an object would be a way to ask whether it exists.
             inquiry.unknown[f"{edge.target.plural} outside the caller's grants"] = None
         elif (lack := _lack(link, dig(each.nodes, 0, 1))) is None:
