@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gateway.graph.edges import RUN_PODS
-from gateway.graph.loader import REVISION_LABEL, Node
+from gateway.graph.loader import Node
 from gateway.model.kubernetes import resources as kinds
 from gateway.model.kubernetes.objects import Obj, controller_of, dig, terminating, uid_of
 from gateway.model.kubernetes.selectors import selects
-from gateway.model.kubernetes.workloads import condition, finished, pod_template
+from gateway.model.kubernetes.workloads import condition, controllers_of, finished, pod_template
 
 _CONTROLLERS = {(each.api_version, each.kind) for each in RUN_PODS if each != kinds.PODS}
 _BATCH = (kinds.JOBS.kind, kinds.CRON_JOBS.kind)
@@ -63,13 +63,8 @@ def follows_a_workload(obj: Obj | None) -> bool:
 
 def title(node: Node) -> str:
     """A Pod or ReplicaSet goes by the name of its controller, which lasts longer."""
-    controller = controller_of(node.obj) if node.target.resource in (kinds.PODS, kinds.REPLICA_SETS) else None
-    if not controller:
-        return f"{node.target.resource.kind} {node.target.name}"
-    revision = labels_of(node.obj).get(REVISION_LABEL)
-    if controller["kind"] == "ReplicaSet" and controller["name"].endswith(f"-{revision}"):
-        return f"Deployment {controller['name'].removesuffix(f'-{revision}')}"
-    return f"{controller['kind']} {controller['name']}"
+    controllers = controllers_of(node.obj) if node.target.resource in (kinds.PODS, kinds.REPLICA_SETS) else ()
+    return " ".join(controllers[-1] if controllers else (node.target.resource.kind, node.target.name))
 
 
 @dataclass(slots=True)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from gateway.health.verdict import Cause
-from gateway.model.kubernetes.objects import Obj, controller_of, dig
-from gateway.model.kubernetes.workloads import condition, containers, finished, revision_label
+from gateway.model.kubernetes.objects import Obj, dig
+from gateway.model.kubernetes.workloads import condition, containers, controllers_of, finished, revision_label
 
 _NO_SYMPTOM = (None, "ContainerCreating", "PodInitializing", "CrashLoopBackOff")
 _NEVER_STARTS = ("InvalidImageName", "ErrImageNeverPull")
@@ -67,7 +67,7 @@ class Pod:
             name=metadata["name"],
             uid=metadata["uid"],
             labels=metadata.get("labels") or {},
-            owners=_owners(pod),
+            owners=controllers_of(pod),
             revision=revision_label(pod),
             node=spec.get("nodeName", ""),
             created=metadata["creationTimestamp"],
@@ -82,15 +82,6 @@ class Pod:
             ports=tuple((port.get("name", ""), port["containerPort"]) for port in ports),
             probes={each["name"]: {key: each[key] for key in _PROBES if key in each} for each in ill},
         )
-
-
-def _owners(pod: Obj) -> tuple[tuple[str, str], ...]:
-    if not (owner := controller_of(pod)):
-        return ()
-    direct, suffix = (owner["kind"], owner["name"]), f"-{revision_label(pod)}"
-    if owner["kind"] == "ReplicaSet" and owner["name"].endswith(suffix):
-        return direct, ("Deployment", owner["name"].removesuffix(suffix))
-    return (direct,)
 
 
 def _statuses(pod: Obj) -> list[tuple[Obj, Obj, str]]:

@@ -1,9 +1,10 @@
 """A plan is judged whole: when it is submitted, when steps are left out, and while it runs."""
 
 import asyncio
+from datetime import UTC, datetime
 
-from tests.consequences.support import account, binding, container, findings, from_key, front, role, web
-from tests.harness.cluster import configmap, deployment, secret
+from tests.consequences.support import account, binding, container, findings, from_key, front, network_policy, role, web
+from tests.harness.cluster import configmap, deployment, eventually, secret
 from tests.harness.steps import apply, delete, patch, scale
 from tests.writes.support import sweep, warnings
 
@@ -126,3 +127,28 @@ async def test_a_step_of_many_batches_loads_the_graph_once_and_says_each_thing_o
     proxy.requests.clear()
     await agent.apply(plan)
     assert len(proxy.seen("GET", "/clusterrolebindings")) == 1
+
+
+async def test_an_automatic_undo_may_take_away_what_its_plan_added_unless_others_have_begun_to_use_it(
+    cluster, namespace, proxy, start_gateway
+):
+    gateway = await start_gateway(kubeconfig=proxy.kubeconfig)
+    agent, approver, ns = await gateway.agent(), await gateway.person(), namespace
+    settings = configmap("settings", ns, mode="a")
+    waiting, *_ = await cluster.apply([reader(ns), deployment("web", ns, 0), front(ns, target=80)])
+
+    async def undo_after(*steps, meanwhile=()):
+        plan = await agent.propose(*steps, apply(configmap("last", ns)), onFailure="undo")
+        await approver.approve(plan)
+        held = proxy.hold_after("PATCH", "/settings", dry_run=False)
+        proxy.answer("PATCH", "/last", status=403, dry_run=False)
+        applying = asyncio.create_task(agent.apply(plan))
+        await held.reached()
+        await cluster.apply(meanwhile)
+        held.release()
+        return (await applying)["undo"]
+
+    # The API server dates a write to the second.
+    await eventually(lambda: f"{datetime.now(UTC):%FT%TZ}" > waiting["metadata"]["creationTimestamp"])
+    assert await undo_after(scale(ns, "web", 1), apply(network_policy("deny", ns)), apply(settings)) == "DONE"
+    assert await undo_after(apply(settings), meanwhile=[reader(ns, "newcomer")]) == "WAITING"

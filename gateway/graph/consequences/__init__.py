@@ -34,6 +34,8 @@ class _Fact(NamedTuple):
     find: Callable[[Inquiry], Awaitable[Any]]
     from_status: bool = False
     """It rests on a controller's count, which a run's own writes move. So it is not found anew once there are any."""
+    in_automatic_undo: bool = True
+    """False where that undo only brings back how things were before its plan, which is what was approved."""
 
     @property
     def name(self) -> str:
@@ -43,21 +45,21 @@ class _Fact(NamedTuple):
 _ALWAYS = (_Fact(reach.is_in_a_namespace, reach.namespace_labels),)
 _FACTS = (
     *_ALWAYS,
-    _Fact(traffic.moves_endpoints, traffic.endpoints),
-    _Fact(network.moves_isolation, network.isolation),
+    _Fact(traffic.moves_endpoints, traffic.endpoints, in_automatic_undo=False),
+    _Fact(network.moves_isolation, network.isolation, in_automatic_undo=False),
     _Fact(references.takes_away, references.users),
     _Fact(references.names_more, references.missing),
     _Fact(restarts.edits_settings, restarts.stale),
     _Fact(disruption.deletes_workload, disruption.stopped),
     _Fact(disruption.removes_pod, disruption.bare),
     _Fact(disruption.bypasses_budgets, disruption.over_budget, from_status=True),
-    _Fact(disruption.moves_protection, disruption.unprotected),
+    _Fact(disruption.moves_protection, disruption.unprotected, in_automatic_undo=False),
     _Fact(scheduling.narrows_placement, scheduling.unplaced),
     _Fact(scheduling.repels, scheduling.driven_out),
     _Fact(scheduling.relabels_node, scheduling.stranded),
     _Fact(quotas.strains_quota, quotas.overdrawn, from_status=True),
-    _Fact(rights.edits_rbac, rights.grants),
-    _Fact(rights.takes_an_account, rights.account),
+    _Fact(rights.edits_rbac, rights.grants, in_automatic_undo=False),
+    _Fact(rights.takes_an_account, rights.account, in_automatic_undo=False),
     _Fact(reach.reaches_out, reach.reaches),
 )
 _MISSHAPEN = (AttributeError, IndexError, KeyError, TypeError, ValueError, Failure)
@@ -92,6 +94,8 @@ class Comparison:
         return Consequences(**found, unchecked=unchecked, relies_on=tuple(sorted(steps)))
 
     def _concerns(self, fact: _Fact, change: Rehearsal) -> bool:
+        if change.change.unattended and not fact.in_automatic_undo:
+            return False
         try:
             return fact.concerns(change)
         except _MISSHAPEN as error:

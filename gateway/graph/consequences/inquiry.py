@@ -41,8 +41,10 @@ class Inquiry:
         return self.before.planned(self.target.key), self.after.planned(self.target.key)
 
     async def look(self, lookup: Awaitable[Found[T]]) -> list[T]:
+        return self.note(await lookup)
+
+    def note(self, found: Found[T]) -> list[T]:
         """What was found. What was not is noted."""
-        found = await lookup
         self.unknown |= dict.fromkeys(found.unknown)
         return found.nodes
 

@@ -33,16 +33,16 @@ def takes_away(change: Rehearsal) -> bool:
 async def users(inquiry: Inquiry) -> tuple[Broken, ...]:
     groups: dict[tuple[Relation, str, str, tuple[str, ...], bool], list[Node]] = defaultdict(list)
     for target in _removed(inquiry.change) if inquiry.change.effect.after is None else [inquiry.target]:
-        now, later = await asyncio.gather(
-            inquiry.look(inquiry.before.incoming(target, needed=True)),
-            inquiry.look(inquiry.after.incoming(target, needed=True)),
-        )
         old, new = inquiry.before.planned(target.key), inquiry.after.planned(target.key)
+        if old is None and inquiry.plan.first(target.key):
+            continue  # It is not there now, so nothing loses it.
+        incoming = (state.incoming(target, needed=True) for state in (inquiry.before, inquiry.after))
+        now, later = map(inquiry.note, await asyncio.gather(*incoming))
         for relation, source, link in later:
             lack = _lack(link, new)
             if lack and old:
                 lack = tuple(part for part in lack if part in offered(old)) or None
-            if lack is not None:
+            if lack is not None and not _was_broken_before(inquiry, source, old):
                 groups[relation, target.resource.kind, target.name, lack, link.optional].append(source)
         still = {each.source.target.key for each in later if _lack(each.link, new) is not None}
         for _, source, link in now:
@@ -95,6 +95,19 @@ def _removed(change: Rehearsal) -> Iterator[Target]:
     for cluster, group, kind, namespace, name in (change.target.key, *(key for key, _ in taken)):
         if (edges := edges_to((group, kind))) and edges[0].target != kinds.PODS:
             yield Target(cluster, edges[0].target, namespace, name)
+
+
+def _was_broken_before(inquiry: Inquiry, source: Node, undone: Obj | None) -> bool:
+    """An automatic undo takes away what its plan added. Whatever named that earlier did without it then."""
+    if not inquiry.change.change.unattended or inquiry.plan.first(source.target.key):
+        return False
+    return "" < _last_written(source.obj) < _last_written(undone)
+
+
+def _last_written(obj: Obj | None) -> str:
+    entries = dig(obj, "metadata", "managedFields") or ()
+    times = (each.get("time") or "" for each in entries if each.get("subresource") != "status")
+    return str(max([*times, dig(obj, "metadata", "creationTimestamp") or ""]))
 
 
 def _lack(link: Link, target: Obj | None) -> Lack:

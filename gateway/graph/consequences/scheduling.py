@@ -1,6 +1,5 @@
 """Pods that no node will take, and pods that a node drives out."""
 
-import asyncio
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Literal
@@ -80,11 +79,9 @@ def relabels_node(change: Rehearsal) -> bool:
 
 async def stranded(inquiry: Inquiry) -> Objects | None:
     """The node's pods that could not be placed again."""
-    pods, before, after = await asyncio.gather(
-        pods_on_node(inquiry),
-        inquiry.look(inquiry.before.objects(kinds.NODES, None)),
-        inquiry.look(inquiry.after.objects(kinds.NODES, None)),
-    )
+    pods = await pods_on_node(inquiry)
+    before = await inquiry.look(inquiry.before.objects(kinds.NODES, None))
+    after = await inquiry.look(inquiry.after.objects(kinds.NODES, None))
     found = []
     for pod in pods:
         spec = pod.obj["spec"] | {"nodeName": ""}

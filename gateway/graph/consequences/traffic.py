@@ -78,23 +78,25 @@ def _takes_workloads(change: Rehearsal) -> bool:
 
 
 def _touches(change: Rehearsal, workload: Workload) -> bool:
+    if change.effect.after is not None:
+        return workload.node.target.name == change.target.name and workload.node.target.key == change.target.key
     owner = dig(workload.node.obj, "metadata", "ownerReferences", 0, "uid")
     uids = {dig(change.effect.before, "metadata", "uid"), *(uid for _, uid in change.facts.taken or ())} - {None, ""}
-    return workload.node.target.key == change.target.key or (change.effect.after is None and owner in uids)
+    return workload.node.target.key == change.target.key or owner in uids
 
 
 async def _services_in_front(inquiry: Inquiry) -> list[tuple[Obj | None, Obj | None]]:
     """Those that select the change's pods now, and that are there after the plan."""
     namespace = inquiry.target.namespace
     olds, news, workloads = await asyncio.gather(
-        inquiry.look(inquiry.before.objects(kinds.SERVICES, namespace)),
-        inquiry.look(inquiry.after.objects(kinds.SERVICES, namespace)),
-        inquiry.look(inquiry.before.workloads(namespace)),
+        inquiry.before.objects(kinds.SERVICES, namespace),
+        inquiry.after.objects(kinds.SERVICES, namespace),
+        inquiry.before.workloads(namespace),
     )
-    own = [each for each in workloads if _touches(inquiry.change, each)]
-    staying = {node.target.name: node.obj for node in news}
+    own = [each for each in inquiry.note(workloads) if _touches(inquiry.change, each)]
+    staying = {node.target.name: node.obj for node in inquiry.note(news)}
     pairs: list[tuple[Obj | None, Obj | None]] = []
-    for target, service in olds:
+    for target, service in inquiry.note(olds):
         selector = selector_of(kinds.SERVICES, service)
         if selector and any(each.selected(selector) for each in own):
             if selector != selector_of(kinds.SERVICES, staying.get(target.name)):
@@ -118,7 +120,9 @@ async def _backends(inquiry: Inquiry, state: State, service: Obj | None) -> Back
 
 
 def _selected(workloads: list[Workload], selector: Obj) -> Backends:
-    return [(each, pods) for each in workloads if (pods := each.selected(selector)) is not None]
+    labels = selector["matchLabels"].items()
+    likely = (each for each in workloads if each.variants or labels <= each.labels.items())
+    return [(each, pods) for each in likely if (pods := each.selected(selector)) is not None]
 
 
 def _rely_on_new_backends(inquiry: Inquiry, new: Obj | None, before: Backends, after: Backends) -> None:

@@ -1,6 +1,6 @@
 """What kinds that run pods have in common."""
 
-from gateway.model.kubernetes.objects import Obj, clone, dig
+from gateway.model.kubernetes.objects import Obj, clone, controller_of, dig
 
 _TEMPLATES = (("spec", "template"), ("spec", "jobTemplate", "spec", "template"), ("template",), ())
 _HASH_LABELS = ("pod-template-hash", "controller-revision-hash")
@@ -65,3 +65,13 @@ def revision_label(obj: Obj) -> str:
     if obj.get("kind") == "ControllerRevision" and _HASH_LABELS[1] not in labels:
         return str(obj["metadata"]["name"])  # It is a StatefulSet's.
     return next(filter(None, map(labels.get, _HASH_LABELS)), "")
+
+
+def controllers_of(obj: Obj) -> tuple[tuple[str, str], ...]:
+    """The kind and name of its controller and, where a ReplicaSet's name tells, of the Deployment above that."""
+    if not (owner := controller_of(obj)):
+        return ()
+    direct, suffix = (owner["kind"], owner["name"]), f"-{revision_label(obj)}"
+    if owner["kind"] == "ReplicaSet" and owner["name"].endswith(suffix):
+        return direct, ("Deployment", owner["name"].removesuffix(suffix))
+    return (direct,)

@@ -19,8 +19,9 @@ raise contains finding.saying(rego.metadata.chain(), change, "This decides what 
 
 raise contains finding.saying(rego.metadata.chain(), change, "The namespace admits more privileged pods.") if {
 	some change in input.changes
-	kinds.of(change.target) == ["", "Namespace"]
+	change.before.metadata.labels["pod-security.kubernetes.io/enforce"]
 	change.action == "update"
+	kinds.of(change.target) == ["", "Namespace"]
 	_strictness(change.after) < _strictness(change.before)
 }
 

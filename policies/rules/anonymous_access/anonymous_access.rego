@@ -6,18 +6,20 @@
 #   remedy: Bind it to the users or groups that need it.
 package rules.anonymous_access
 
+import data.lib.facts
 import data.lib.finding
 import data.lib.kinds
 
 raise contains finding.saying(rego.metadata.chain(), change, message) if {
 	some change in input.changes
+	change.after.roleRef
 	kinds.of(change.target)[0] == kinds.rbac
 	some name in (_anonymous(change.after) - _anonymous(change.before))
 	message := sprintf("Anyone who can reach the API server gets the role %v, as %s.", [change.after.roleRef.name, name])
 }
 
 raise contains finding.saying(rego.metadata.chain(), change, message) if {
-	some change in input.changes
+	some change in facts.having.grants
 	not change.after.roleRef
 	some grant in change.facts.grants
 	grant.anonymous

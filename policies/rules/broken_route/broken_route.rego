@@ -7,12 +7,13 @@
 #   remedy: Name a Service and port that exist, or change both in one plan.
 package rules.broken_route
 
+import data.lib.facts
 import data.lib.finding
 import data.lib.words
 
 raise contains finding.saying(rego.metadata.chain(), change, message) if {
-	some change in input.changes
 	some fact, fate in {"missing": "does not exist", "users": "goes"}
+	some change in facts.having[fact]
 	some broken in change.facts[fact]
 	broken.relation == "routes to"
 	verb := words.agreeing(broken.sources, "routes", "route")
@@ -20,7 +21,7 @@ raise contains finding.saying(rego.metadata.chain(), change, message) if {
 }
 
 raise contains finding.saying(rego.metadata.chain(), change, message) if {
-	some change in input.changes
+	some change in facts.having.missing
 	some what in change.facts.unchecked.missing
 	startswith(what, "services")
 	message := words.unchecked(change, "missing", "It may lead nowhere")

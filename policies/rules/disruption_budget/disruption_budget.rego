@@ -7,11 +7,12 @@
 #   remedy: Use evict_pod without force, which waits for the budget, or add ready replicas first.
 package rules.disruption_budget
 
+import data.lib.facts
 import data.lib.finding
 import data.lib.words
 
 raise contains finding.saying(rego.metadata.chain(), change, message) if {
-	some change in input.changes
+	some change in facts.having.over_budget
 	change.action == "delete"
 	some message in _overrun(change)
 }

@@ -5,15 +5,16 @@
 #   remedy: Use drain_node, which respects disruption budgets, or the effect NoSchedule.
 package rules.evicting_taint
 
+import data.lib.facts
 import data.lib.finding
 import data.lib.words
 
 raise contains finding.saying(rego.metadata.chain(), change, message) if {
-	some change in input.changes
+	some change in facts.having.driven_out
 	message := sprintf("It drives out %s, whatever their budgets say.", [words.with_pods(change.facts.driven_out)])
 }
 
 raise contains finding.saying(rego.metadata.chain(), change, message) if {
-	some change in input.changes
+	some change in facts.having.driven_out
 	message := words.unchecked(change, "driven_out", "It may drive out every pod")
 }

@@ -7,12 +7,13 @@
 #   remedy: Bind a role with only the verbs, resources and names that are needed.
 package rules.gained_rights
 
+import data.lib.facts
 import data.lib.finding
 import data.lib.powers
 import data.lib.words
 
 raise contains finding.saying(rego.metadata.chain(), change, message) if {
-	some change in input.changes
+	some change in facts.having.grants
 	some grant in change.facts.grants
 	held := powers.of(grant)
 	count(held) > 0
@@ -20,6 +21,6 @@ raise contains finding.saying(rego.metadata.chain(), change, message) if {
 }
 
 raise contains finding.saying(rego.metadata.chain(), change, message) if {
-	some change in input.changes
+	some change in facts.having.grants
 	message := words.unchecked(change, "grants", "It may let somebody do anything")
 }

@@ -7,28 +7,29 @@
 #   remedy: Stop using it first, or in the same plan.
 package rules.in_use
 
+import data.lib.facts
 import data.lib.finding
 import data.lib.words
 
 raise contains finding.saying(rego.metadata.chain(), change, _message(broken)) if {
-	some change in input.changes
+	some change in facts.having.users
 	some broken in change.facts.users
 	[broken.relation, broken.optional] == ["uses", false]
 }
 
 raise contains finding.saying(rego.metadata.chain(), change, words.unchecked(change, "users", _worry)) if {
-	some change in input.changes
+	some change in facts.having.users
 	not change.target.kind in _never_used
 }
 
 warn contains finding.saying(rego.metadata.chain(), change, _message(broken)) if {
-	some change in input.changes
+	some change in facts.having.users
 	some broken in change.facts.users
 	true in {broken.optional, broken.relation in {"scales", "grants"}}
 }
 
 warn contains finding.saying(rego.metadata.chain(), change, words.unchecked(change, "users", _worry)) if {
-	some change in input.changes
+	some change in facts.having.users
 	change.target.kind in _never_used
 }
 

@@ -7,11 +7,12 @@
 #   remedy: Keep a budget for them, or delete them in the same plan.
 package rules.lost_budget
 
+import data.lib.facts
 import data.lib.finding
 import data.lib.words
 
 warn contains finding.saying(rego.metadata.chain(), change, message) if {
-	some change in input.changes
+	some change in facts.having.unprotected
 	message := sprintf("No disruption budget will protect %s.", [words.with_pods(change.facts.unprotected)])
 }
 
@@ -23,7 +24,7 @@ warn contains finding.saying(rego.metadata.chain(), change, "The budget will let
 }
 
 warn contains finding.saying(rego.metadata.chain(), change, message) if {
-	some change in input.changes
+	some change in facts.having.unprotected
 	message := words.unchecked(change, "unprotected", "Pods may lose their disruption budget")
 }
 

@@ -8,11 +8,12 @@
 #   remedy: Match the selector and targetPort to the pods, or move the traffic first.
 package rules.lost_endpoints
 
+import data.lib.facts
 import data.lib.finding
 import data.lib.words
 
 raise contains finding.saying(rego.metadata.chain(), change, message) if {
-	some change in input.changes
+	some change in facts.having.endpoints
 	some service in change.facts.endpoints
 	service.before > 0
 	service.after == 0
@@ -20,7 +21,7 @@ raise contains finding.saying(rego.metadata.chain(), change, message) if {
 }
 
 raise contains finding.saying(rego.metadata.chain(), change, message) if {
-	some change in input.changes
+	some change in facts.having.endpoints
 	some service in change.facts.endpoints
 	service.none_ready
 	left := words.counted(service.after, "pod")
@@ -28,20 +29,20 @@ raise contains finding.saying(rego.metadata.chain(), change, message) if {
 }
 
 raise contains finding.saying(rego.metadata.chain(), change, _dead(service, port)) if {
-	some change in input.changes
+	some change in facts.having.endpoints
 	some service in change.facts.endpoints
 	some port in service.dead_ports
 	port.worked
 }
 
 raise contains finding.saying(rego.metadata.chain(), change, message) if {
-	some change in input.changes
+	some change in facts.having.endpoints
 	change.action != "create"
 	message := words.unchecked(change, "endpoints", "A Service may be left without endpoints")
 }
 
 warn contains finding.saying(rego.metadata.chain(), change, message) if {
-	some change in input.changes
+	some change in facts.having.endpoints
 	some service in change.facts.endpoints
 	service.selects_nothing
 	service.before == 0
@@ -50,14 +51,14 @@ warn contains finding.saying(rego.metadata.chain(), change, message) if {
 }
 
 warn contains finding.saying(rego.metadata.chain(), change, _dead(service, port)) if {
-	some change in input.changes
+	some change in facts.having.endpoints
 	some service in change.facts.endpoints
 	some port in service.dead_ports
 	not port.worked
 }
 
 warn contains finding.saying(rego.metadata.chain(), change, message) if {
-	some change in input.changes
+	some change in facts.having.endpoints
 	change.action == "create"
 	message := words.unchecked(change, "endpoints", "It may have no endpoints")
 }

@@ -7,19 +7,20 @@
 #   remedy: Correct the name, or create the object in the same plan.
 package rules.missing_reference
 
+import data.lib.facts
 import data.lib.finding
 import data.lib.kinds
 import data.lib.pods
 import data.lib.words
 
 raise contains finding.saying(rego.metadata.chain(), change, message) if {
-	some change in input.changes
+	some change in facts.having.missing
 	some message in _messages(change)
 	_stops_pods(change)
 }
 
 warn contains finding.saying(rego.metadata.chain(), change, message) if {
-	some change in input.changes
+	some change in facts.having.missing
 	some message in _messages(change)
 	not _stops_pods(change)
 }

@@ -7,16 +7,17 @@
 #   remedy: Add a restart_workload step after this one.
 package rules.needs_restart
 
+import data.lib.facts
 import data.lib.finding
 import data.lib.words
 
 warn contains finding.saying(rego.metadata.chain(), change, message) if {
-	some change in input.changes
+	some change in facts.having.stale
 	stale := change.facts.stale
 	message := sprintf("A new value reaches %s only after a restart.", [words.with_pods(stale)])
 }
 
 warn contains finding.saying(rego.metadata.chain(), change, message) if {
-	some change in input.changes
+	some change in facts.having.stale
 	message := words.unchecked(change, "stale", "Pods may keep the old values until they restart")
 }

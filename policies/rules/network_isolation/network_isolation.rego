@@ -7,17 +7,18 @@
 #   remedy: Put the policies that allow, or restrict, their traffic in the same plan.
 package rules.network_isolation
 
+import data.lib.facts
 import data.lib.finding
 import data.lib.words
 
 raise contains finding.saying(rego.metadata.chain(), change, message) if {
-	some change in input.changes
+	some change in facts.having.isolation
 	some moved in change.facts.isolation
 	message := sprintf(_sentences[moved.becomes][moved.direction], [words.with_pods(moved.workloads)])
 }
 
 raise contains finding.saying(rego.metadata.chain(), change, message) if {
-	some change in input.changes
+	some change in facts.having.isolation
 	message := words.unchecked(change, "isolation", "Pods may be cut off or laid open")
 }
 

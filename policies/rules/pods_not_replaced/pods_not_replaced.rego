@@ -7,11 +7,13 @@
 #   remedy: Check that what stops is no longer needed.
 package rules.pods_not_replaced
 
+import data.lib.facts
 import data.lib.finding
 import data.lib.words
 
 warn contains finding.saying(rego.metadata.chain(), change, message) if {
-	some change in input.changes
+	some fact in ["stopped", "bare"]
+	some change in facts.having[fact]
 	count(object.get(change, "reverses", [])) == 0
 	message := _loss(change)
 }

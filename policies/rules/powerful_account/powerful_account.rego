@@ -7,12 +7,13 @@
 #   remedy: Use an account with fewer rights, or say in the description why these are needed.
 package rules.powerful_account
 
+import data.lib.facts
 import data.lib.finding
 import data.lib.powers
 import data.lib.words
 
 raise contains finding.saying(rego.metadata.chain(), change, message) if {
-	some change in input.changes
+	some change in facts.having.account
 	some grant in change.facts.account
 	held := {power | some power in powers.of(grant); _is_news(grant.scope, power)}
 	count(held) > 0
@@ -20,7 +21,7 @@ raise contains finding.saying(rego.metadata.chain(), change, message) if {
 }
 
 raise contains finding.saying(rego.metadata.chain(), change, message) if {
-	some change in input.changes
+	some change in facts.having.account
 	message := words.unchecked(change, "account", "Its ServiceAccount may be able to do anything")
 }
 

@@ -6,6 +6,7 @@
 #   setting: protected_namespaces
 package rules.protected_namespaces
 
+import data.lib.facts
 import data.lib.finding
 import data.lib.match
 import data.lib.namespaces
@@ -20,6 +21,6 @@ deny contains finding.saying(rego.metadata.chain(), change, message) if {
 
 deny contains finding.saying(rego.metadata.chain(), change, sprintf("%s: that is closed to changes.", [reach])) if {
 	protected := data.config.protected_namespaces
-	some change in input.changes
+	some change in facts.having.reaches
 	some reach in namespaces.reached(change, protected)
 }

@@ -7,17 +7,18 @@
 #   remedy: Raise the quota, or shrink the workloads in the same plan.
 package rules.quota_exceeded
 
+import data.lib.facts
 import data.lib.finding
 import data.lib.words
 
 raise contains finding.saying(rego.metadata.chain(), change, message) if {
-	some change in input.changes
+	some change in facts.having.overdrawn
 	change.target.kind == "ResourceQuota"
 	some message in _messages(change)
 }
 
 warn contains finding.saying(rego.metadata.chain(), change, message) if {
-	some change in input.changes
+	some change in facts.having.overdrawn
 	change.target.kind != "ResourceQuota"
 	some message in _messages(change)
 }

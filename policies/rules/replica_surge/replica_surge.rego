@@ -10,8 +10,8 @@ import data.lib.finding
 
 raise contains finding.saying(rego.metadata.chain(), change, message) if {
 	some change in input.changes
-	some field in ["replicas", "parallelism", "minReplicas", "maxReplicas"]
-	wanted := change.after.spec[field]
+	is_object(change.after.spec)
+	some field, wanted in object.filter(change.after.spec, ["replicas", "parallelism", "minReplicas", "maxReplicas"])
 	is_number(wanted)
 	wanted >= 100
 	message := _surge(field, [had | had := change.before.spec[field]; is_number(had)], wanted)

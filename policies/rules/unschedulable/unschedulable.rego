@@ -7,29 +7,30 @@
 #   remedy: Match a node that exists, or check that an autoscaler will add one.
 package rules.unschedulable
 
+import data.lib.facts
 import data.lib.finding
 import data.lib.kinds
 import data.lib.words
 
 raise contains finding.saying(rego.metadata.chain(), change, message) if {
-	some change in input.changes
+	some change in facts.having.unplaced
 	kinds.runs(change)
 	message := _message(change)
 }
 
 warn contains finding.saying(rego.metadata.chain(), change, message) if {
-	some change in input.changes
+	some change in facts.having.unplaced
 	not kinds.runs(change)
 	message := _message(change)
 }
 
 warn contains finding.saying(rego.metadata.chain(), change, message) if {
-	some change in input.changes
+	some change in facts.having.stranded
 	message := sprintf("No node will take new pods of %s.", [words.with_pods(change.facts.stranded)])
 }
 
 warn contains finding.saying(rego.metadata.chain(), change, message) if {
-	some change in input.changes
+	some change in facts.having.stranded
 	message := words.unchecked(change, "stranded", "Its pods may have no node to go to")
 }
 

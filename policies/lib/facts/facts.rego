@@ -1,0 +1,18 @@
+# METADATA
+# description: The few changes of a step that have a consequence, so that no rule has to go through all of them.
+# schemas:
+#   - input: schema.changes
+package lib.facts
+
+# METADATA
+# description: By the name of a fact, the changes that have it, or for which it could not be looked up.
+having[name] contains change if {
+	some change in input.changes
+	names := object.keys(change.facts) | object.keys(object.get(change.facts, "unchecked", {}))
+	some name in (names & _consequences)
+}
+
+_consequences := {
+	"endpoints", "isolation", "users", "missing", "stale", "stopped", "bare", "unplaced", "driven_out", "stranded",
+	"overdrawn", "over_budget", "unprotected", "grants", "account", "reaches",
+}
