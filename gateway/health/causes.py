@@ -53,7 +53,7 @@ def _of_pod(pod: Pod, around: Surroundings) -> Iterator[tuple[Cause, str]]:
         recent = not around.since and each.ended and around.seconds_since(each.ended) < _RECENT_SECONDS
         if new or recent or each.down:
             crashed.add(each.cause.container)
-            final = new and not pod.retries
+            final = new and not pod.retries and each.times > each.spare
             if killer := _killed_by(pod, each, around):
                 yield replace(killer, final=final), each.ended
             yield replace(each.cause, final=final), each.ended

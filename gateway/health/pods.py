@@ -9,6 +9,8 @@ from gateway.model.kubernetes.workloads import condition, containers, controller
 
 _NO_SYMPTOM = (None, "ContainerCreating", "PodInitializing", "CrashLoopBackOff")
 _NEVER_STARTS = ("InvalidImageName", "ErrImageNeverPull")
+_INIT_RETRIES = 2
+"""Init containers often wait for a database by failing. The kubelet starts the third try after about 10 s."""
 _PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
 
 
@@ -21,6 +23,8 @@ class Exit(NamedTuple):
     ended: str
     down: bool
     """It has not run since."""
+    spare: int
+    """How many exits are no failure yet."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,7 +130,8 @@ def _exits(pod: Obj) -> tuple[Exit, ...]:
             name, details["memoryLimit"] = "OOMKilled", dig(container, "resources", "limits", "memory") or "none"
         cause = Cause(name, last.get("message") or "", details, container=status["name"], previous_log=not ended)
         down = dig(status, "state", "running") is None
-        found.append(Exit(cause, restarts + down, last.get("startedAt") or "", last.get("finishedAt") or "", down))
+        times = last.get("startedAt") or "", last.get("finishedAt") or ""
+        found.append(Exit(cause, restarts + down, *times, down, _INIT_RETRIES if role == "init" else 0))
     return tuple(found)
 
 

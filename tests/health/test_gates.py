@@ -5,6 +5,7 @@ import secrets
 import time
 
 import pytest
+from aiohttp.web import json_response
 
 from gateway.flow.gates.awaited import can_lapse, in_words
 from tests.execution.support import error_of, statuses
@@ -12,6 +13,7 @@ from tests.harness.cluster import configmap, deployment, eventually, job, merged
 from tests.harness.custom import crd, instance
 from tests.harness.prometheus import Prometheus
 from tests.harness.rights import user_without
+from tests.harness.servers import http_server
 from tests.harness.steps import apply, delete, retag, scale
 
 READY = {"Ready": '.status.conditions[?(@.type=="Ready")].status'}
@@ -194,6 +196,22 @@ async def test_a_query_that_breaks_in_the_gate_quotes_no_series(start_gateway, n
         _, message = error_of(await agent.apply(plan))
 
     assert ("PROM_QUERY_ERROR" in message, "payroll" in message) == (True, False)
+
+
+async def test_one_lost_request_to_prometheus_fails_no_gate(start_gateway, namespace, tmp_path):
+    answers = []
+
+    async def flaky(request):
+        answers.append(503 if len(answers) == 1 else 200)  # The first is the proposal's.
+        body = await prometheus.ask("query", query="up == 0") if answers[-1] == 200 else {}
+        return json_response(body, status=answers[-1])
+
+    async with Prometheus.start(tmp_path) as prometheus, http_server(flaky) as port:
+        gateway = await start_gateway(prometheus_url=f"http://127.0.0.1:{port}")
+        gated = apply(deployment("web", namespace), wait=60, abort_if="up == 0")
+        await (await gateway.agent()).carry_out(await gateway.person(), gated)
+
+    assert answers[:3] == [200, 503, 200]
 
 
 async def test_a_gate_over_many_objects_reads_them_by_the_list(start_gateway, proxy, namespace):

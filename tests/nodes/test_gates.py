@@ -148,6 +148,12 @@ async def test_what_may_yet_mend_itself_stops_the_plan_at_the_deadline(stopped, 
     assert all(each in error["message"] for each in words)
 
 
+async def test_an_init_container_may_need_a_second_try(agent, approver, namespace):
+    web = deployment("web", namespace, initContainers=[FAILS_ONCE | {"name": "setup"}], **SCRATCH)
+
+    await agent.carry_out(approver, apply(web, wait=120, stable=2))
+
+
 async def test_a_release_that_mends_a_crashing_one_passes(agent, approver, cluster, namespace):
     await cluster.apply(deployment("web", namespace, 2, image("2.0.0-crash")))
     for each in await eventually(lambda: cluster.list("Pod", namespace)):

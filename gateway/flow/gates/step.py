@@ -27,6 +27,8 @@ from gateway.model.text import some
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 0.75
 _ABORT_SECONDS = 2
+_ABORT_TRIES = 3
+"""One lost request must not undo a release. The gate passes only on an answer."""
 _INTERRUPT_SECONDS = 0.2
 _LAST_LOOK_SECONDS = 5
 """How long a look that began before the deadline may go on after it."""
@@ -172,7 +174,7 @@ class StepGate:
 
     async def _ask_abort(self) -> None:
         """Only the decisions of the ask that fails go on the record: an hour's would fill the memory."""
-        places = {reach.place for reach in self._step.reach}
+        places, tries = {reach.place for reach in self._step.reach}, _ABORT_TRIES
         while True:
             call = Call(self._call.caller, "prometheus_query")
             try:
@@ -182,7 +184,8 @@ class StepGate:
                         return
                 what = f"returned {found}"
             except Failure as failure:
-                if failure.code is Code.BUSY:
+                tries -= failure.code is not Code.BUSY
+                if tries and failure.code in (*OUTAGES, Code.PROM_UNREACHABLE):
                     await asyncio.sleep(_ABORT_SECONDS)
                     continue
                 # Prometheus quotes series in its errors, and they may be another namespace's.
