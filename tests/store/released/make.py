@@ -317,7 +317,7 @@ def run(*command, stdin=None):
 
 def save_etcd(sandbox, target):
     """Without its history, and without events and leases, which hold this machine's name."""
-    layout = sandbox._layout
+    layout = sandbox.layout
     etcdctl = (
         program("etcd").with_name("etcdctl"),
         f"--endpoints=https://127.0.0.1:{layout.etcd_port}",
