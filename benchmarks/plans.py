@@ -60,15 +60,15 @@ async def releases(rig, counts=(3, 300), rounds=3):
     rows = []
     async with rig.distant() as far:
         for count in counts:
-            await rig.cluster.create_namespace(namespace := f"releases-{count}")
-            await far.carry_out(steps.apply(*objects.mixed(namespace, count)))
             samples = {"stop": [], "undo": []}
-            for number, on_failure in enumerate([*samples] * rounds, 2):
-                failing = job(f"check-{number}", namespace, image=f"{IMAGE}-crash")
-                failing["spec"]["backoffLimit"] = 0
-                plan = [steps.apply(*objects.mixed(namespace, count, version=number)), steps.apply(failing, wait=60)]
-                samples[on_failure].append(await _failed_release(far, plan, on_failure))
+            for number, on_failure in enumerate([*samples] * rounds):
+                await rig.cluster.create_namespace(namespace := f"releases-{count}-{number}")
+                await rig.carry_out(steps.apply(*objects.mixed(namespace, count)))
                 await objects.settled(rig.cluster, namespace)
+                failing = job("check", namespace, image=f"{IMAGE}-crash")
+                failing["spec"]["backoffLimit"] = 0
+                plan = [steps.apply(*objects.mixed(namespace, count, version=2)), steps.apply(failing, wait=60)]
+                samples[on_failure].append(await _failed_release(far, plan, on_failure))
             for on_failure, own in samples.items():
                 rows.append([f"{count:,} updates, `{on_failure}`", *map(median, zip(*own, strict=True))])
     columns = ["Plan, `onFailure`", "Propose, ms", "`fromPlanId`, ms", "The page, ms", "Run until its end, ms"]
