@@ -9,6 +9,7 @@ from typing import NamedTuple
 from gateway.model.kubernetes import resources as kinds
 from gateway.model.kubernetes import workloads
 from gateway.model.kubernetes.objects import Obj, dig
+from gateway.model.kubernetes.selectors import service_selector
 from gateway.model.target import Key, Resource, Target
 
 
@@ -110,8 +111,7 @@ def _selector(field: str) -> Callable[[Obj], list[Link]]:
 
 
 def _service_selector(service: Obj) -> list[Link]:
-    labels = dig(service, "spec", "type") != "ExternalName" and dig(service, "spec", "selector")
-    return [Link(selector={"matchLabels": labels})] if labels else []
+    return [Link(selector=selector)] if (selector := service_selector(service)) else []
 
 
 def _policy_selector(policy: Obj) -> list[Link]:

@@ -8,15 +8,12 @@ from datetime import UTC, datetime
 from gateway.health.pods import Pod
 from gateway.model.kubernetes.events import Event
 from gateway.model.kubernetes.objects import Obj, dig
-from gateway.model.kubernetes.selectors import selects
+from gateway.model.kubernetes.selectors import selects, service_selector
 
 
 def pod_selector(obj: Obj) -> Obj | None:
-    """The selector of a Service or of a controller of pods. Kubernetes ignores that of an ExternalName Service."""
-    selector: Obj | None = dig(obj, "spec", "selector")
-    if obj["kind"] != "Service":
-        return selector
-    return {"matchLabels": selector} if selector and obj["spec"].get("type") != "ExternalName" else None
+    """The selector of a Service or of a controller of pods."""
+    return service_selector(obj) if obj["kind"] == "Service" else dig(obj, "spec", "selector")
 
 
 class Pods:

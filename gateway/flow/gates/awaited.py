@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
+from gateway.graph.workloads import is_ready
 from gateway.health.conditions import ANY_STATUS
 from gateway.health.surroundings import pod_selector
 from gateway.model.change import Rehearsal
 from gateway.model.kubernetes import resources as kinds
 from gateway.model.kubernetes.objects import Obj, controller_of, dig
 from gateway.model.kubernetes.selectors import selects
-from gateway.model.kubernetes.workloads import condition
 from gateway.model.target import Target
 from gateway.model.text import counted
 
@@ -148,6 +148,5 @@ def _controllers(changes: Sequence[Rehearsal]) -> Iterator[Target]:
         target, pod = each.target, each.effect.before
         if target.resource == kinds.PODS and pod and each.effect.after is None and (owner := controller_of(pod)):
             resource = REPLACE_PODS.get(owner["kind"])
-            served = condition(pod, "Ready").get("status") == "True"
-            if resource and resource.api_version == owner["apiVersion"] and (served or not drains):
+            if resource and resource.api_version == owner["apiVersion"] and (is_ready(pod) or not drains):
                 yield Target(target.cluster, resource, target.namespace, owner["name"])

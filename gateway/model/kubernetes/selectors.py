@@ -54,3 +54,9 @@ def _expressions(label_selector: Obj) -> Iterator[tuple[str, str, list[str]]]:
     for expression in label_selector.get("matchExpressions") or ():
         # A dependent change's selector has not been validated yet.
         yield str(dig(expression, "key")), str(dig(expression, "operator")), dig(expression, "values") or []
+
+
+def service_selector(service: Obj) -> Obj | None:
+    """As a label selector. Kubernetes ignores that of an ExternalName Service."""
+    labels = dig(service, "spec", "type") != "ExternalName" and dig(service, "spec", "selector")
+    return {"matchLabels": labels} if labels else None
