@@ -68,6 +68,7 @@ async def _earlier_revisions(state: State, target: Target) -> Found[Incoming]:
         Selectors(selector_text(obj["spec"]["selector"]))
         for _, obj in (await state.objects(kinds.DEPLOYMENTS, target.namespace)).nodes
         if dig(obj, "status", "replicas") != dig(obj, "status", "updatedReplicas")
+        or dig(obj, "status", "observedGeneration") != obj["metadata"].get("generation")
     ]
     revisions = joined(
         await asyncio.gather(*(state.objects(kinds.REPLICA_SETS, target.namespace, each) for each in rolling))
